@@ -1,0 +1,41 @@
+//! A load generator. It starts the `usher` binary beside it on a fresh data directory.
+
+mod http;
+mod measure;
+mod queues;
+mod server;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{measure::Plan, server::Server};
+
+#[derive(Parser)]
+#[command(about)]
+struct Cli {
+    #[command(subcommand)]
+    workload: Workload,
+    #[command(flatten)]
+    plan: Plan,
+}
+
+#[derive(Subcommand)]
+enum Workload {
+    /// Send, receive and delete 256-byte messages, in batches of 1, 10 and 100
+    Queues,
+    /// Purge and delete a backlog while another tenant sends, and time the slowest send
+    Purge {
+        #[arg(long, default_value_t = 1_000_000)]
+        messages: usize,
+    },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let Cli { workload, plan } = Cli::parse();
+    let server = Server::start().await?;
+    match workload {
+        Workload::Queues => queues::life_cycles(&server, &plan).await,
+        Workload::Purge { messages } => queues::purge(&server, messages).await,
+    }
+}

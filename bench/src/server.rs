@@ -1,0 +1,61 @@
+//! The server under test, with its default settings.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+use crate::http::Target;
+
+const ADMIN_TOKEN: &str = "admin-token-for-the-benchmark";
+
+pub struct Server {
+    pub address: String,
+    _process: Child,
+    _data_dir: TempDir,
+}
+
+impl Server {
+    pub async fn start() -> Result<Self> {
+        let binary = std::env::current_exe()?.with_file_name("usher");
+        // Beside the binary, because /tmp is often in memory, where an fsync costs nothing.
+        let data_dir = TempDir::new_in(binary.parent().context("no folder")?)?;
+        let mut process = Command::new(&binary)
+            .args(["serve", "--listen", "127.0.0.1:0", "--log-level", "warn", "--data-dir"])
+            .arg(data_dir.path())
+            .env("USHER_ADMIN_TOKEN", ADMIN_TOKEN)
+            .env_remove("USHER_REDIS_URL")
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .with_context(|| format!("cannot start {}", binary.display()))?;
+        let mut lines = BufReader::new(process.stdout.take().context("no output")?).lines();
+        loop {
+            let line = lines.next_line().await?.context("the server did not start")?;
+            if let Some((_, address)) = line.split_once("listening on http://") {
+                return Ok(Self {
+                    address: address.into(),
+                    _process: process,
+                    _data_dir: data_dir,
+                });
+            }
+        }
+    }
+
+    pub fn target(&self, headers: String) -> Target {
+        Target { address: self.address.clone(), headers }
+    }
+
+    pub async fn tenant(&self, name: &str) -> Result<Target> {
+        let mut admin =
+            self.target(format!("Authorization: Bearer {ADMIN_TOKEN}\r\n")).connect().await?;
+        let tenant: Value =
+            admin.post("/admin/tenants", &json!({"name": name}).to_string()).await?;
+        Ok(self.target(format!("X-API-Key: {}\r\n", tenant["apiKey"].as_str().context("no key")?)))
+    }
+}

@@ -1,0 +1,105 @@
+use actix_web::{HttpResponse, web::Json};
+use serde::{Deserialize, Serialize};
+use usher_domain::{
+    limits::{PageLimit, PageOffset},
+    tenants::{KeyId, NewKey, NewTenant, Tenant, TenantChanges, Usage},
+};
+use utoipa::{IntoParams, ToSchema};
+
+use super::keys::{Secrets, created_with_secrets};
+use crate::{
+    auth::Admin,
+    http::{ApiResult, Body, Query},
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct CreatedTenant {
+    #[serde(flatten)]
+    tenant: Tenant,
+    key_id: KeyId,
+    #[serde(flatten)]
+    secrets: Secrets,
+}
+
+/// Create a tenant
+///
+/// The reply holds its first key, which has every scope and is shown only this once.
+#[utoipa::path(post, path = "/admin/tenants", tag = "Tenants", request_body = NewTenant, responses(
+    (status = 201, description = "The tenant and its first key.", body = CreatedTenant),
+    (status = 409, description = "`tenant_exists`: another tenant has this name."),
+))]
+pub async fn create_tenant(admin: Admin, body: Body<NewTenant>) -> ApiResult<HttpResponse> {
+    let new = body.read().await?;
+    let (api_key, record) = admin.state.keyring.mint(NewKey::default()).await?;
+    let tenant = admin.state.store.create_tenant(new, &record).await?;
+    let secrets = Secrets::new(&admin, &record.id, api_key);
+    Ok(created_with_secrets(CreatedTenant { tenant, key_id: record.id, secrets }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct TenantQuery {
+    /// 1000 by default.
+    #[param(inline)]
+    limit: Option<PageLimit>,
+    #[param(inline)]
+    offset: Option<PageOffset>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TenantList {
+    tenants: Vec<Tenant>,
+    total: u64,
+}
+
+/// List tenants
+#[utoipa::path(get, path = "/admin/tenants", tag = "Tenants", params(TenantQuery),
+    responses((status = 200, description = "A page, oldest first.", body = TenantList)))]
+pub async fn list_tenants(admin: Admin, query: Query<TenantQuery>) -> ApiResult<Json<TenantList>> {
+    let TenantQuery { limit, offset } = query.read()?;
+    let (limit, offset) = (limit.unwrap_or(PageLimit::MAX), offset.unwrap_or(PageOffset::MIN));
+    let (tenants, total) = admin.state.store.tenants(limit, offset).await?;
+    Ok(Json(TenantList { tenants, total }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TenantWithUsage {
+    #[serde(flatten)]
+    tenant: Tenant,
+    usage: Usage,
+}
+
+/// Read a tenant
+#[utoipa::path(get, path = "/admin/tenants/{tenantId}", tag = "Tenants",
+    responses((status = 200, description = "The tenant and its usage.", body = TenantWithUsage)))]
+pub async fn get_tenant(admin: Admin) -> ApiResult<Json<TenantWithUsage>> {
+    let tenant = admin.tenant()?;
+    Ok(Json(TenantWithUsage { tenant: tenant.profile().await?, usage: tenant.usage().await? }))
+}
+
+/// Change or deactivate a tenant
+#[utoipa::path(patch, path = "/admin/tenants/{tenantId}", tag = "Tenants",
+    request_body = TenantChanges,
+    responses(
+        (status = 200, description = "The tenant as it is now.", body = Tenant),
+        (status = 409, description = "`tenant_exists`: another tenant has this name."),
+    )
+)]
+pub async fn update_tenant(admin: Admin, body: Body<TenantChanges>) -> ApiResult<Json<Tenant>> {
+    let tenant = admin.tenant()?.change(&body.read().await?).await?;
+    admin.state.keyring.note_change();
+    Ok(Json(tenant))
+}
+
+/// Delete a tenant
+///
+/// Its keys stop working at once, and all its data is removed in the background.
+#[utoipa::path(delete, path = "/admin/tenants/{tenantId}", tag = "Tenants",
+    responses((status = 204, description = "Deleted.")))]
+pub async fn delete_tenant(admin: Admin) -> ApiResult<HttpResponse> {
+    admin.tenant()?.delete().await?;
+    admin.state.keyring.note_change();
+    Ok(HttpResponse::NoContent().finish())
+}

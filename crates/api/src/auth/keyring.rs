@@ -1,0 +1,167 @@
+//! Makes and checks keys. A key costs one argon2 check per server, and one read a second.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use parking_lot::RwLock;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use tokio::sync::{Mutex, Semaphore};
+use usher_domain::{
+    Error, ErrorKind, Result,
+    tenants::{KeyId, NewKey, Scope},
+};
+use usher_storage::{
+    Secret, Signer, Store, TenantStore,
+    tenants::{Credential, KeyRecord},
+};
+
+use super::api_key::ApiKey;
+
+/// How long another server's revocation can go unnoticed here.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+const REMEMBERED_KEYS: usize = 100_000;
+const CONCURRENT_HASHES: usize = 4;
+
+pub struct Keyring {
+    store: Store,
+    remembered: RwLock<Remembered>,
+    hashing: Arc<Semaphore>,
+    sqs_secrets: Signer,
+}
+
+struct Remembered {
+    keys: HashMap<KeyId, Arc<Entry>>,
+    /// What was read before this server last changed a key or a tenant may be out of date.
+    changed_at: Instant,
+}
+
+struct Entry {
+    credential: Credential,
+    read_at: Instant,
+    proof: Arc<Proof>,
+}
+
+#[derive(Default)]
+struct Proof {
+    /// The digest of the secret, once argon2 has vouched for it.
+    digest: OnceLock<[u8; 32]>,
+    checking: Mutex<()>,
+}
+
+fn unknown_key() -> Error {
+    ErrorKind::Unauthorized.because("this API key is wrong, or was revoked")
+}
+
+impl Keyring {
+    pub fn new(store: Store, secret: &Secret) -> Self {
+        Self {
+            store,
+            remembered: RwLock::new(Remembered {
+                keys: HashMap::new(),
+                changed_at: Instant::now(),
+            }),
+            hashing: Arc::new(Semaphore::new(CONCURRENT_HASHES)),
+            sqs_secrets: secret.signer("sqs secret"),
+        }
+    }
+
+    /// Returns the text to show once, and the record to store.
+    pub async fn mint(&self, new: NewKey) -> Result<(String, KeyRecord)> {
+        let (key, scopes) = (ApiKey::generate()?, new.granted_scopes()?);
+        let (text, id) = (key.reveal(), key.id.clone());
+        let secret_hash = self.off_the_workers(move || key.hash()).await??;
+        Ok((text, KeyRecord { id, name: new.name, scopes, secret_hash }))
+    }
+
+    /// Derived, so never stored. Hex is safe in the broker URLs where clients put it.
+    pub fn sqs_secret(&self, id: &KeyId) -> String {
+        hex::encode(&self.sqs_secrets.sign(&[id.as_str().as_bytes()])[..20])
+    }
+
+    /// Call after changing a key or a tenant, so that this server obeys at once.
+    pub fn note_change(&self) {
+        self.remembered.write().changed_at = Instant::now();
+    }
+
+    pub async fn authenticate(
+        &self,
+        presented: &[u8],
+        any_of: &[Scope],
+    ) -> Result<(KeyId, TenantStore)> {
+        let key = ApiKey::parse(presented).ok_or_else(unknown_key)?;
+        let entry = self.find(&key.id).await?;
+        if !self.verify(&key, &entry).await? {
+            return Err(unknown_key());
+        }
+        Ok((key.id, self.admit(&entry.credential, any_of)?))
+    }
+
+    /// For a caller who has already proved that it holds the key.
+    pub async fn authorize(&self, id: &KeyId, any_of: &[Scope]) -> Result<TenantStore> {
+        self.admit(&self.find(id).await?.credential, any_of)
+    }
+
+    fn admit(&self, credential: &Credential, any_of: &[Scope]) -> Result<TenantStore> {
+        if !credential.tenant_is_active {
+            return Err(ErrorKind::TenantInactive.because("this key's tenant is deactivated"));
+        }
+        if !any_of.iter().any(|scope| credential.key.scopes.contains(scope)) {
+            let scopes: Vec<_> = any_of.iter().map(|scope| format!("`{scope}`")).collect();
+            let detail = format!("this call needs a key with the scope {}", scopes.join(" or "));
+            return Err(ErrorKind::MissingScope.because(detail));
+        }
+        Ok(self.store.tenant(credential.tenant.clone()))
+    }
+
+    async fn find(&self, id: &KeyId) -> Result<Arc<Entry>> {
+        let read_at = Instant::now();
+        {
+            let Remembered { keys, changed_at } = &*self.remembered.read();
+            let is_fresh = |entry: &&Arc<Entry>| {
+                entry.read_at > *changed_at && read_at.duration_since(entry.read_at) < FRESH_FOR
+            };
+            if let Some(entry) = keys.get(id).filter(is_fresh) {
+                return Ok(entry.clone());
+            }
+        }
+        let credential = self.store.credential(id).await?;
+        let keys = &mut self.remembered.write().keys;
+        let proof = keys.remove(id).map(|old| old.proof.clone()).unwrap_or_default();
+        let entry =
+            Arc::new(Entry { credential: credential.ok_or_else(unknown_key)?, read_at, proof });
+        if keys.len() >= REMEMBERED_KEYS {
+            keys.clear();
+        }
+        keys.insert(id.clone(), entry.clone());
+        Ok(entry)
+    }
+
+    async fn verify(&self, key: &ApiKey, entry: &Entry) -> Result<bool> {
+        let digest: [u8; 32] = Sha256::digest(key.secret).into();
+        let proof = &entry.proof;
+        if proof.digest.get().is_none() {
+            let _one_at_a_time = proof.checking.lock().await;
+            let (key, hash) = (key.clone(), entry.credential.key.secret_hash.clone());
+            if proof.digest.get().is_none()
+                && self.off_the_workers(move || key.matches(&hash)).await?
+            {
+                let _ = proof.digest.set(digest);
+            }
+        }
+        Ok(proof.digest.get().is_some_and(|known| known.ct_eq(&digest).into()))
+    }
+
+    async fn off_the_workers<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        // The permit goes with the work, which outlives a request that is dropped.
+        let permit = self.hashing.clone().acquire_owned().await;
+        let result = tokio::task::spawn_blocking(move || (work(), permit).0).await;
+        result.map_err(|error| Error::internal(format!("hashing a key: {error}")))
+    }
+}

@@ -1,0 +1,147 @@
+//! Who is calling. Handlers reach storage only through the extractors here, so none of them
+//! ever holds a tenant id that did not come from a credential.
+
+mod api_key;
+mod keyring;
+
+use std::{
+    future::{Ready, ready},
+    marker::PhantomData,
+};
+
+use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header, web::Data};
+use futures_util::future::LocalBoxFuture;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use usher_domain::{
+    ErrorKind, Result,
+    tenants::{KeyId, Scope},
+};
+use usher_storage::{TenantStore, queues::QueueStore};
+
+pub use self::keyring::Keyring;
+use crate::{
+    State,
+    http::{ApiError, ApiResult, path_parameter},
+};
+
+/// What a route needs of a key.
+pub trait Permit: 'static {
+    const ANY_OF: &[Scope];
+}
+
+pub mod may {
+    use usher_domain::tenants::Scope;
+
+    macro_rules! permits {
+        ($($name:ident: $($scope:ident)|+;)+) => {$(
+            pub struct $name;
+
+            impl super::Permit for $name {
+                const ANY_OF: &[Scope] = &[$(Scope::$scope),+];
+            }
+        )+};
+    }
+
+    permits! {
+        Send: Send;
+        Receive: Receive;
+        Manage: Manage;
+        Peek: Receive | Manage;
+        SeeQueues: Send | Receive | Manage;
+    }
+}
+
+fn bearer_token(request: &HttpRequest) -> Option<&[u8]> {
+    let value = request.headers().get(header::AUTHORIZATION)?.as_bytes();
+    let (scheme, token) = value.split_at_checked("bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then_some(token.trim_ascii())
+}
+
+/// Kept as a digest, so that comparing takes the same time for every guess.
+pub struct AdminToken([u8; 32]);
+
+impl AdminToken {
+    pub fn new(token: &str) -> Self {
+        Self(Sha256::digest(token).into())
+    }
+
+    fn matches(&self, given: &[u8]) -> bool {
+        Sha256::digest(given).as_slice().ct_eq(&self.0).into()
+    }
+}
+
+/// A caller with the admin token.
+pub struct Admin {
+    pub state: Data<State>,
+    request: HttpRequest,
+}
+
+impl Admin {
+    /// The tenant in the path.
+    pub fn tenant(&self) -> Result<TenantStore> {
+        Ok(self.state.store.tenant(path_parameter(&self.request, "tenantId")?))
+    }
+
+    fn check(request: &HttpRequest) -> Result<Self> {
+        let state = State::of(request)?;
+        let refuse = |detail| Err(ErrorKind::Unauthorized.because(detail));
+        match bearer_token(request) {
+            Some(token) if state.admin_token.matches(token) => {
+                Ok(Self { state, request: request.clone() })
+            }
+            Some(_) => refuse("this is not the admin token"),
+            None => refuse("send the admin token as `Authorization: Bearer <token>`"),
+        }
+    }
+}
+
+impl FromRequest for Admin {
+    type Error = ApiError;
+    type Future = Ready<ApiResult<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(Self::check(request).map_err(ApiError))
+    }
+}
+
+/// A caller whose API key gives the permit `P`.
+pub struct Caller<P> {
+    pub tenant: TenantStore,
+    pub request: HttpRequest,
+    key_id: KeyId,
+    state: Data<State>,
+    permit: PhantomData<P>,
+}
+
+impl<P: Permit> Caller<P> {
+    /// The queue in the path.
+    pub fn queue(&self) -> Result<QueueStore> {
+        Ok(self.tenant.queue(path_parameter(&self.request, "queueName")?))
+    }
+
+    /// For after a wait, which may have outlasted the key.
+    pub async fn check_again(&self) -> Result<()> {
+        self.state.keyring.authorize(&self.key_id, P::ANY_OF).await.map(drop)
+    }
+
+    async fn check(request: HttpRequest) -> Result<Self> {
+        let state = State::of(&request)?;
+        let header = request.headers().get("x-api-key").map(|value| value.as_bytes());
+        let presented = header.or_else(|| bearer_token(&request)).ok_or_else(|| {
+            ErrorKind::Unauthorized.because("send a tenant's API key as `X-API-Key: sk-…`")
+        })?;
+        let (key_id, tenant) = state.keyring.authenticate(presented, P::ANY_OF).await?;
+        Ok(Self { tenant, request, key_id, state, permit: PhantomData })
+    }
+}
+
+impl<P: Permit> FromRequest for Caller<P> {
+    type Error = ApiError;
+    type Future = LocalBoxFuture<'static, ApiResult<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        let request = request.clone();
+        Box::pin(async { Ok(Self::check(request).await?) })
+    }
+}

@@ -1,0 +1,132 @@
+//! Reads bodies, query strings and path parameters, with errors that name the field.
+
+use std::{
+    future::{Ready, ready},
+    marker::PhantomData,
+    str::FromStr,
+};
+
+use actix_web::{
+    FromRequest, HttpRequest,
+    dev::Payload,
+    http::header,
+    web::{Bytes, BytesMut},
+};
+use futures_util::StreamExt;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::error::Category;
+use usher_domain::{Error, ErrorKind, Result, limits};
+
+use super::ApiError;
+
+/// A JSON body, whatever its content type says. Nothing is read until the handler asks, so a
+/// caller without credentials cannot make the server buffer anything.
+pub struct Body<T> {
+    request: HttpRequest,
+    payload: Payload,
+    shape: PhantomData<T>,
+}
+
+impl<T> FromRequest for Body<T> {
+    type Error = ApiError;
+    type Future = Ready<Result<Self, ApiError>>;
+
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        ready(Ok(Self { request: request.clone(), payload: payload.take(), shape: PhantomData }))
+    }
+}
+
+impl<T: DeserializeOwned> Body<T> {
+    pub async fn read(self) -> Result<T> {
+        self.read_up_to(limits::REQUEST_BYTES).await
+    }
+
+    pub async fn read_up_to(self, limit: usize) -> Result<T> {
+        // Ignoring a misplaced field can do harm: `purge?state=dead` would take the live messages.
+        if let Some((name, _)) =
+            url::form_urlencoded::parse(self.request.query_string().as_bytes()).next()
+        {
+            return Err(Error::invalid("this route takes a JSON body, not a query string").at(name));
+        }
+        parse_json(&read_bytes(&self.request, self.payload, limit).await?)
+    }
+}
+
+pub async fn read_bytes(
+    request: &HttpRequest,
+    mut payload: Payload,
+    limit: usize,
+) -> Result<Bytes> {
+    let too_large =
+        || ErrorKind::RequestTooLarge.because(format!("the request's body is over {limit} bytes"));
+    let declared = request.headers().get(header::CONTENT_LENGTH);
+    if declared.and_then(|length| length.to_str().ok()?.parse().ok()) > Some(limit) {
+        return Err(too_large());
+    }
+    let mut body = BytesMut::new();
+    while let Some(chunk) = payload.next().await {
+        let chunk =
+            chunk.map_err(|error| Error::invalid(format!("the body broke off: {error}")))?;
+        if body.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.freeze())
+}
+
+/// An empty body counts as `{}`.
+pub fn parse_json<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
+    let body = body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body);
+    let body = match body.trim_ascii_start().first() {
+        None => b"{}",
+        Some(b'{') => body,
+        // serde would read a list as the fields in order.
+        Some(_) => return Err(ErrorKind::MalformedJson.because("expected a JSON object in UTF-8")),
+    };
+    serde_json::from_slice(body).map_err(|error| {
+        if error.classify() != Category::Data {
+            return ErrorKind::MalformedJson
+                .because(format!("the body is not valid JSON: {error}"));
+        }
+        // Tracking the path slows parsing, so it is done only to explain a failure.
+        let mut input = serde_json::Deserializer::from_slice(body);
+        let path =
+            serde_path_to_error::deserialize::<_, T>(&mut input).err().map(|e| e.path().clone());
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        invalid_at(path, error.to_string().trim_end_matches(&position))
+    })
+}
+
+fn invalid_at(path: Option<serde_path_to_error::Path>, reason: &str) -> Error {
+    let error = Error::invalid(reason.to_owned());
+    match path {
+        Some(path) if path.iter().next().is_some() => error.at(path),
+        _ => error,
+    }
+}
+
+/// A query string. Like a body, it is parsed only once the caller is known.
+pub struct Query<T>(HttpRequest, PhantomData<T>);
+
+impl<T> FromRequest for Query<T> {
+    type Error = ApiError;
+    type Future = Ready<Result<Self, ApiError>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(Ok(Self(request.clone(), PhantomData)))
+    }
+}
+
+impl<T: DeserializeOwned> Query<T> {
+    pub fn read(&self) -> Result<T> {
+        let pairs = url::form_urlencoded::parse(self.0.query_string().as_bytes());
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+            .map_err(|error| invalid_at(Some(error.path().clone()), &error.inner().to_string()))
+    }
+}
+
+pub fn path_parameter<T: FromStr<Err: ToString>>(request: &HttpRequest, name: &str) -> Result<T> {
+    let text = request.match_info().get(name).unwrap_or_default();
+    text.parse().map_err(|error: T::Err| Error::invalid(error.to_string()).at(name))
+}

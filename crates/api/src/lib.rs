@@ -1,0 +1,72 @@
+//! Usher's HTTP APIs. A request goes one way: extractor, handler, tenant-scoped storage handle.
+
+mod admin;
+mod auth;
+mod docs;
+mod health;
+mod http;
+mod queues;
+
+use actix_web::{
+    App, Error,
+    body::MessageBody,
+    dev::{ServiceFactory, ServiceRequest, ServiceResponse},
+    middleware::from_fn,
+    web::{self, Data},
+};
+use usher_storage::{Secret, Store};
+
+use crate::auth::{AdminToken, Keyring};
+pub use crate::docs::openapi_json;
+
+pub struct Config {
+    pub admin_token: String,
+    pub secret: Secret,
+    /// The address at which callers reach the server, with no trailing slash.
+    pub public_url: Option<String>,
+}
+
+/// What every worker shares.
+pub struct State {
+    store: Store,
+    admin_token: AdminToken,
+    keyring: Keyring,
+}
+
+impl State {
+    pub fn new(store: Store, config: Config) -> Data<Self> {
+        Data::new(Self {
+            admin_token: AdminToken::new(&config.admin_token),
+            keyring: Keyring::new(store.clone(), &config.secret),
+            store,
+        })
+    }
+
+    fn of(request: &actix_web::HttpRequest) -> usher_domain::Result<Data<Self>> {
+        let state = request.app_data::<Data<Self>>().cloned();
+        state.ok_or_else(|| usher_domain::Error::internal("the app has no state"))
+    }
+}
+
+/// One worker's application.
+pub fn app(
+    state: Data<State>,
+) -> App<
+    impl ServiceFactory<
+        ServiceRequest,
+        Config = (),
+        Response = ServiceResponse<impl MessageBody>,
+        Error = Error,
+        InitError = (),
+    >,
+> {
+    // Routes are tried in order, so the busiest come first.
+    App::new()
+        .app_data(state)
+        .configure(queues::routes)
+        .configure(health::routes)
+        .configure(admin::routes)
+        .configure(docs::routes)
+        .default_service(web::to(http::no_such_route))
+        .wrap(from_fn(http::around_request))
+}

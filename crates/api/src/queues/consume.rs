@@ -1,0 +1,148 @@
+//! What consumers call.
+
+use std::time::Duration;
+
+use actix_web::web::Json;
+use serde::{Deserialize, Serialize};
+use usher_domain::{
+    AtMost, Result,
+    limits::{BATCH_ITEMS, MaxMessages, VisibilitySeconds, WaitSeconds},
+    queues::{DeduplicationId, Delivery, Dialect},
+};
+use usher_storage::queues::{QueueStore, Receive};
+use utoipa::ToSchema;
+
+use crate::{
+    auth::{Caller, may},
+    http::{ApiResult, Body, Problem, Quiet},
+};
+
+type Handles = AtMost<String, BATCH_ITEMS>;
+
+/// Empty on success.
+#[derive(Serialize, ToSchema)]
+struct ReceiptResult {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Problem>,
+}
+
+fn results_of(outcomes: Vec<Result<()>>) -> Vec<ReceiptResult> {
+    let result = |outcome: Result<()>| ReceiptResult { error: outcome.err().map(Problem::from) };
+    outcomes.into_iter().map(result).collect()
+}
+
+async fn delete(queue: &QueueStore, handles: &Handles) -> Result<Vec<ReceiptResult>> {
+    Ok(results_of(
+        queue.delete_messages(handles.0.iter().map(String::as_str), Dialect::Rest).await?,
+    ))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"maxMessages": 10, "waitSeconds": 20})))]
+pub struct ReceiveMessages {
+    /// 1 by default.
+    max_messages: Option<MaxMessages>,
+    /// 0 by default.
+    wait_seconds: Option<WaitSeconds>,
+    /// Overrides the queue's.
+    visibility_timeout_seconds: Option<VisibilitySeconds>,
+    /// Receipt handles to delete first, before any wait.
+    #[schema(value_type = Option<Vec<String>>, max_items = 100)]
+    delete: Option<Handles>,
+    /// On a FIFO queue, a retry with the same id gets the same messages and receipts.
+    attempt_id: Option<DeduplicationId>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Received {
+    messages: Vec<Delivery>,
+    /// A result for each receipt in `delete`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deleted: Option<Vec<ReceiptResult>>,
+}
+
+/// Receive messages
+///
+/// Each is hidden until its visibility timeout ends, and then delivered again unless deleted.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/messages/receive", tag = "Messages",
+    request_body = ReceiveMessages,
+    responses((status = 200, description = "Up to 4 MiB of messages, or none.", body = Received)))]
+pub async fn receive_messages(
+    caller: Caller<may::Receive>,
+    body: Body<ReceiveMessages>,
+) -> ApiResult<Json<Received>> {
+    Quiet::mark(&caller.request);
+    let (queue, request) = (caller.queue()?, body.read().await?);
+    let deleted = match &request.delete {
+        None => None,
+        Some(handles) if handles.0.is_empty() => Some(Vec::new()),
+        Some(handles) => Some(delete(&queue, handles).await?),
+    };
+    let wait = request.wait_seconds.map_or(0, WaitSeconds::get);
+    let receive = Receive {
+        max_messages: request.max_messages.unwrap_or(MaxMessages::MIN),
+        visibility: request.visibility_timeout_seconds,
+        wait: Some(Duration::from_secs(wait.into())),
+        attempt_id: request.attempt_id,
+        dialect: Dialect::Rest,
+    };
+    let leased = queue.receive(&receive).await?;
+    if !leased.is_empty() {
+        caller.check_again().await?;
+    }
+    Ok(Json(Received { messages: leased.deliver()?, deleted }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ReceiptResults {
+    results: Vec<ReceiptResult>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DeleteMessages {
+    #[schema(value_type = Vec<String>, max_items = 100)]
+    receipt_handles: Handles,
+}
+
+/// Delete received messages
+///
+/// Deleting twice succeeds twice. Once a message is delivered again, its old receipt gets
+/// `stale_receipt` and changes nothing.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/messages/delete", tag = "Messages",
+    request_body = DeleteMessages,
+    responses((status = 200, description = "A result for each, in order.", body = ReceiptResults)))]
+pub async fn delete_messages(
+    caller: Caller<may::Receive>,
+    body: Body<DeleteMessages>,
+) -> ApiResult<Json<ReceiptResults>> {
+    Quiet::mark(&caller.request);
+    let (queue, request) = (caller.queue()?, body.read().await?);
+    Ok(Json(ReceiptResults { results: delete(&queue, &request.receipt_handles).await? }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ChangeVisibility {
+    #[schema(value_type = Vec<String>, max_items = 100)]
+    receipt_handles: Handles,
+    /// Counted from now; 0 releases the messages at once.
+    visibility_timeout_seconds: VisibilitySeconds,
+}
+
+/// Change received messages' visibility timeout
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/messages/visibility", tag = "Messages",
+    request_body = ChangeVisibility,
+    responses((status = 200, description = "A result for each, in order.", body = ReceiptResults)))]
+pub async fn change_visibility(
+    caller: Caller<may::Receive>,
+    body: Body<ChangeVisibility>,
+) -> ApiResult<Json<ReceiptResults>> {
+    Quiet::mark(&caller.request);
+    let (queue, request) = (caller.queue()?, body.read().await?);
+    let timeout = request.visibility_timeout_seconds;
+    let changes = request.receipt_handles.0.iter().map(|handle| (handle.as_str(), timeout));
+    let outcomes = queue.change_visibility(changes, Dialect::Rest).await?;
+    Ok(Json(ReceiptResults { results: results_of(outcomes) }))
+}

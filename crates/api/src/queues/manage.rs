@@ -1,0 +1,185 @@
+//! Queues themselves.
+
+use actix_web::{HttpResponse, web::Json};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use usher_domain::{
+    ErrorKind,
+    limits::{PageLimit, PageOffset},
+    queues::{AttributeChanges, Queue, QueueAttributes, QueueName, QueueSettings, QueueStats},
+};
+use usher_storage::queues::{Creation, NamePattern};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{
+    auth::{Caller, may},
+    http::{ApiResult, Body, Query},
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Queue)]
+pub struct QueueView {
+    queue_name: QueueName,
+    attributes: QueueAttributes,
+    stats: QueueStats,
+    created_at: DateTime<Utc>,
+    modified_at: DateTime<Utc>,
+}
+
+impl From<Queue> for QueueView {
+    fn from(Queue { name, settings, stats, created_at, modified_at }: Queue) -> Self {
+        Self { queue_name: name, attributes: settings.attributes, stats, created_at, modified_at }
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewQueue {
+    queue_name: QueueName,
+    attributes: Option<AttributeChanges>,
+}
+
+/// Create a queue
+#[utoipa::path(post, path = "/api/v1/queues", tag = "Queues", request_body = NewQueue, responses(
+    (status = 201, description = "Created.", body = QueueView),
+    (status = 200, description = "It exists, with the attributes given.", body = QueueView),
+    (status = 409, description = "`queue_exists`: it exists, with other attributes."),
+))]
+pub async fn create_queue(
+    caller: Caller<may::Manage>,
+    body: Body<NewQueue>,
+) -> ApiResult<HttpResponse> {
+    let NewQueue { queue_name: name, attributes } = body.read().await?;
+    let changes = attributes.unwrap_or_default();
+    let mut settings = QueueSettings::defaults_for(&name);
+    settings.attributes.apply(&name, &changes)?;
+
+    match caller.tenant.queue(name.clone()).create(&settings).await? {
+        Creation::Created(queue) => Ok(HttpResponse::Created().json(QueueView::from(queue))),
+        Creation::Existed(queue) => {
+            let mut wanted = queue.settings.attributes.clone();
+            wanted.apply(&name, &changes)?;
+            if wanted != queue.settings.attributes {
+                let detail = format!("'{name}' exists with other attributes; PATCH changes them");
+                return Err(ErrorKind::QueueExists.because(detail).into());
+            }
+            Ok(HttpResponse::Ok().json(QueueView::from(queue)))
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ListQuery {
+    /// 20 by default.
+    #[param(inline)]
+    limit: Option<PageLimit>,
+    #[param(inline)]
+    offset: Option<PageOffset>,
+    /// A substring, or a glob if it has `*` or `?`. Letter case is ignored.
+    #[param(max_length = 200)]
+    name_pattern: Option<String>,
+}
+
+impl ListQuery {
+    pub fn with_defaults(self) -> usher_domain::Result<(NamePattern, PageLimit, PageOffset)> {
+        Ok((
+            NamePattern::new(&self.name_pattern.unwrap_or_default())?,
+            self.limit.unwrap_or(PageLimit::of::<20>()),
+            self.offset.unwrap_or(PageOffset::MIN),
+        ))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct QueueList {
+    queues: Vec<QueueView>,
+    /// How many match the pattern.
+    total: u64,
+}
+
+/// List queues
+#[utoipa::path(get, path = "/api/v1/queues", tag = "Queues", params(ListQuery),
+    responses((status = 200, description = "A page, by name.", body = QueueList)))]
+pub async fn list_queues(
+    caller: Caller<may::SeeQueues>,
+    query: Query<ListQuery>,
+) -> ApiResult<Json<QueueList>> {
+    let (pattern, limit, offset) = query.read()?.with_defaults()?;
+    let (queues, total) = caller.tenant.queues(&pattern, limit, offset).await?;
+    Ok(Json(QueueList { queues: queues.into_iter().map(QueueView::from).collect(), total }))
+}
+
+/// Read a queue
+#[utoipa::path(get, path = "/api/v1/queues/{queueName}", tag = "Queues",
+    responses((status = 200, description = "Its attributes and exact counts.", body = QueueView)))]
+pub async fn get_queue(caller: Caller<may::SeeQueues>) -> ApiResult<Json<QueueView>> {
+    Ok(Json(caller.queue()?.describe().await?.into()))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QueueChanges {
+    attributes: AttributeChanges,
+}
+
+/// Change a queue's attributes
+#[utoipa::path(patch, path = "/api/v1/queues/{queueName}", tag = "Queues",
+    request_body = QueueChanges,
+    responses((status = 200, description = "The queue as it is now.", body = QueueView)))]
+pub async fn update_queue(
+    caller: Caller<may::Manage>,
+    body: Body<QueueChanges>,
+) -> ApiResult<Json<QueueView>> {
+    let (queue, changes) = (caller.queue()?, body.read().await?.attributes);
+    let changed = queue.configure(|settings| settings.attributes.apply(queue.name(), &changes));
+    Ok(Json(changed.await?.into()))
+}
+
+/// Delete a queue, with its messages and dead letters
+#[utoipa::path(delete, path = "/api/v1/queues/{queueName}", tag = "Queues",
+    responses((status = 204, description = "Deleted.")))]
+pub async fn delete_queue(caller: Caller<may::Manage>) -> ApiResult<HttpResponse> {
+    caller.queue()?.delete().await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({})))]
+pub struct Purge {
+    /// With `dead`, removes the queue's own dead letters and nothing else.
+    state: Option<PurgeState>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+enum PurgeState {
+    Dead,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Purged {
+    purged_count: u64,
+}
+
+/// Purge a queue
+///
+/// Removes its ready, delayed and in-flight messages, and spares its own dead letters.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/purge", tag = "Queues",
+    request_body = Purge,
+    responses((status = 200, description = "Purged.", body = Purged)))]
+pub async fn purge_queue(
+    caller: Caller<may::Manage>,
+    body: Body<Purge>,
+) -> ApiResult<Json<Purged>> {
+    let queue = caller.queue()?;
+    let purged_count = match body.read().await?.state {
+        Some(PurgeState::Dead) => queue.purge_dead_letters().await?,
+        None => queue.purge().await?,
+    };
+    Ok(Json(Purged { purged_count }))
+}

@@ -1,0 +1,163 @@
+//! What producers call.
+
+use actix_web::{HttpResponse, web::Json};
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use usher_domain::{
+    AtMost, Error, ErrorKind, Result,
+    limits::{self, BATCH_BYTES, BATCH_ITEMS, DelaySeconds},
+    queues::{
+        DeduplicationId, GroupId, MessageAttributes, NewMessage, Sent, SequenceNumber, Timing,
+    },
+};
+use usher_storage::queues::merge_outcomes;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::{
+    auth::{Caller, may},
+    http::{ApiResult, Body, Problem, Quiet, parse_json},
+};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"messageBody": "주문 처리 요청"})))]
+pub struct SendMessage {
+    /// Any text, up to 1 MiB with the attributes. It comes back byte for byte.
+    #[schema(min_length = 1)]
+    message_body: String,
+    /// Overrides the queue's delay.
+    delay_seconds: Option<DelaySeconds>,
+    /// In place of `delaySeconds`. A time in the past means now.
+    deliver_at: Option<DateTime<Utc>>,
+    attributes: Option<MessageAttributes>,
+    group_id: Option<GroupId>,
+    deduplication_id: Option<DeduplicationId>,
+}
+
+impl TryFrom<SendMessage> for NewMessage {
+    type Error = Error;
+
+    fn try_from(request: SendMessage) -> Result<Self> {
+        if request.message_body.is_empty() {
+            return Err(Error::invalid("messageBody: must not be empty"));
+        }
+        let longest_delay = TimeDelta::seconds(DelaySeconds::MAX.get().into());
+        let timing = match (request.delay_seconds, request.deliver_at) {
+            (None, None) => Timing::QueueDefault,
+            (Some(delay), None) => Timing::After(delay),
+            (None, Some(time)) if time <= Utc::now() + longest_delay => Timing::At(time),
+            (None, Some(_)) => return Err(Error::invalid("deliverAt: must be within a year")),
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("give delaySeconds or deliverAt, but not both"));
+            }
+        };
+        Ok(Self {
+            body: request.message_body,
+            attributes: request.attributes.unwrap_or_default(),
+            timing,
+            group_id: request.group_id,
+            deduplication_id: request.deduplication_id,
+            trace_header: None,
+        })
+    }
+}
+
+/// Send a message
+///
+/// After a 503 the message may or may not be stored; a `deduplicationId` makes the retry safe.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/messages", tag = "Messages",
+    request_body = SendMessage,
+    responses((status = 201, description = "Stored durably.", body = Sent)))]
+pub async fn send_message(
+    caller: Caller<may::Send>,
+    body: Body<SendMessage>,
+) -> ApiResult<HttpResponse> {
+    Quiet::mark(&caller.request);
+    let queue = caller.queue()?;
+    let request = body.read_up_to(limits::request_bytes_for(limits::MESSAGE_BYTES)).await?;
+    let outcome = queue.send(&[request.try_into()?]).await?.pop();
+    let sent = outcome.ok_or_else(|| Error::internal("a send had no outcome"))??;
+    Ok(HttpResponse::Created().json(sent))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendBatch {
+    /// Up to 4 MiB in all.
+    #[schema(value_type = Vec<SendMessage>, min_items = 1, max_items = 100)]
+    messages: AtMost<Box<RawValue>, BATCH_ITEMS>,
+}
+
+/// Has either `messageId` or `error`.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct SendResult {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sequence_number: Option<SequenceNumber>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Problem>,
+}
+
+impl From<Result<Sent>> for SendResult {
+    fn from(outcome: Result<Sent>) -> Self {
+        let sent = outcome.as_ref().ok();
+        Self {
+            message_id: sent.map(|sent| sent.message_id),
+            sequence_number: sent.and_then(|sent| sent.sequence_number),
+            error: outcome.err().map(Problem::from),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SendResults {
+    results: Vec<SendResult>,
+}
+
+/// Send up to 100 messages
+///
+/// A message with a bad value fails alone, so check every result.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/messages/batch", tag = "Messages",
+    request_body = SendBatch,
+    responses((status = 200, description = "A result for each, in order.", body = SendResults)))]
+pub async fn send_message_batch(
+    caller: Caller<may::Send>,
+    body: Body<SendBatch>,
+) -> ApiResult<Json<SendResults>> {
+    Quiet::mark(&caller.request);
+    let queue = caller.queue()?;
+    let AtMost(entries) = body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?.messages;
+    let (messages, checks) = parse_entries(entries)?;
+    let outcomes = merge_outcomes(checks, queue.send(&messages).await?);
+    Ok(Json(SendResults { results: outcomes.into_iter().map(SendResult::from).collect() }))
+}
+
+/// Returns the valid messages, and a verdict on every entry.
+fn parse_entries(entries: Vec<Box<RawValue>>) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
+    if entries.is_empty() {
+        return Err(Error::invalid("messages: must hold at least one"));
+    }
+    let (mut messages, mut checks) = (Vec::new(), Vec::new());
+    for (index, entry) in entries.into_iter().enumerate() {
+        let parsed =
+            parse_json::<SendMessage>(entry.get().as_bytes()).and_then(NewMessage::try_from);
+        match parsed {
+            // A misspelt field is a fault in the program, not in one message's data.
+            Err(error) if error.detail.contains(": unknown field `") => {
+                return Err(error.at(format_args!("messages[{index}]")));
+            }
+            parsed => checks.push(parsed.map(|message| messages.push(message))),
+        }
+    }
+    let bytes: usize = messages.iter().map(NewMessage::size).sum();
+    if bytes > BATCH_BYTES {
+        let detail =
+            format!("messages: they are {bytes} bytes in all, and the limit is {BATCH_BYTES}");
+        return Err(ErrorKind::RequestTooLarge.because(detail));
+    }
+    Ok((messages, checks))
+}

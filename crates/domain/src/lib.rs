@@ -1,0 +1,10 @@
+//! What Usher's words mean: validated names, limits, models and errors. Nothing here does I/O.
+
+mod error;
+pub mod limits;
+pub mod queues;
+pub mod tenants;
+mod values;
+
+pub use error::{Error, ErrorKind, Result};
+pub use values::{AtMost, nullable};

@@ -1,0 +1,72 @@
+//! Every limit that a caller can meet, in one table.
+
+use crate::values::bounded;
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+/// A body plus its attributes' names, types and values.
+pub const MESSAGE_BYTES: usize = MIB;
+/// All the messages of one send, or of one receive's reply.
+pub const BATCH_BYTES: usize = 4 * MIB;
+pub const BATCH_ITEMS: usize = 100;
+pub const MESSAGE_ATTRIBUTES: usize = 10;
+pub const ATTRIBUTE_NAME_CHARS: usize = 256;
+pub const NUMBER_DIGITS: usize = 38;
+/// How far into a queue's ready messages a peek can page.
+pub const PEEK_READY_DEPTH: u32 = 1000;
+pub const KEYS_PER_TENANT: usize = 2000;
+
+/// A request body that carries no message.
+pub const REQUEST_BYTES: usize = 256 * KIB;
+
+/// The size of a request that carries `payload` bytes of messages: JSON can spell a byte with six.
+pub const fn request_bytes_for(payload: usize) -> usize {
+    6 * payload + REQUEST_BYTES
+}
+
+bounded! {
+    /// Seconds that a received message stays hidden from other consumers.
+    VisibilitySeconds: 0..=43_200;
+    /// Seconds before a message can be received, up to a year.
+    DelaySeconds: 0..=31_622_400;
+    /// Seconds that a message is kept once it is due, up to ten years.
+    RetentionSeconds: 1..=316_224_000;
+    /// Seconds that a message is held back after its visibility timeout ends.
+    BackoffSeconds: 1..=31_622_400;
+    /// Deliveries after which a message becomes a dead letter.
+    MaxReceiveCount: 1..=1000;
+    /// Messages of one group that may be in flight at once.
+    MaxInFlight: 1..=1_000_000;
+    /// Messages in one reply.
+    MaxMessages: 1..=100;
+    /// Seconds that a call may wait.
+    WaitSeconds: 0..=60;
+    /// Items in one page of a list.
+    PageLimit: 1..=1000;
+    /// Items to skip at the start of a list.
+    PageOffset: 0..=1_000_000_000;
+}
+
+/// Calls through the SQS API have SQS's own, mostly narrower, limits.
+pub mod sqs {
+    use std::ops::RangeInclusive;
+
+    pub const BATCH_ITEMS: usize = 10;
+    pub const BATCH_BYTES: usize = super::MIB;
+    pub const DELAY_SECONDS: RangeInclusive<u32> = 0..=900;
+    pub const WAIT_SECONDS: RangeInclusive<u32> = 0..=20;
+    pub const RETENTION_SECONDS: RangeInclusive<u32> = 60..=1_209_600;
+    pub const MESSAGE_BYTES: RangeInclusive<u32> = 1024..=1_048_576;
+    pub const KMS_REUSE_SECONDS: RangeInclusive<u32> = 60..=86_400;
+    pub const LIST_RESULTS: RangeInclusive<u32> = 1..=1000;
+    pub const MOVE_RATE: RangeInclusive<u32> = 1..=500;
+    pub const MOVE_TASKS_LISTED: RangeInclusive<u32> = 1..=10;
+    pub const IN_FLIGHT: u32 = 120_000;
+    pub const REDRIVE_SOURCES: usize = 10;
+    pub const TAGS: usize = 200;
+    pub const TAG_KEY_CHARS: usize = 128;
+    pub const TAG_VALUE_CHARS: usize = 256;
+    /// A policy, a KMS key id or a trace header.
+    pub const DOCUMENT_BYTES: usize = 20 * super::KIB;
+}

@@ -1,0 +1,116 @@
+//! The settings of a queue that the REST API shows and changes.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{DeadLetterTarget, QueueName};
+use crate::{
+    Error, Result,
+    limits::{
+        BackoffSeconds, DelaySeconds, MaxInFlight, MaxReceiveCount, RetentionSeconds,
+        VisibilitySeconds,
+    },
+    nullable,
+};
+
+const DEFAULT_RECEIVES: MaxReceiveCount = MaxReceiveCount::of::<3>();
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueAttributes {
+    pub visibility_timeout_seconds: VisibilitySeconds,
+    /// `null` is unlimited.
+    pub max_receive_count: Option<MaxReceiveCount>,
+    /// With `null`, dead letters stay with this queue.
+    pub dead_letter_target_arn: Option<DeadLetterTarget>,
+    pub delay_seconds: DelaySeconds,
+    /// `null` keeps messages until they are deleted.
+    pub retention_seconds: Option<RetentionSeconds>,
+    /// A message with no `deduplicationId` gets the SHA-256 of its body as one.
+    pub content_based_deduplication: bool,
+    pub max_in_flight_per_group: Option<MaxInFlight>,
+    pub retry_backoff: Option<RetryBackoff>,
+}
+
+/// After its visibility timeout, a message waits `initialSeconds`, doubled for each earlier
+/// delivery, up to `maxSeconds`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RetryBackoff {
+    pub initial_seconds: BackoffSeconds,
+    pub max_seconds: BackoffSeconds,
+}
+
+/// Attributes that are left out keep their values, or take their defaults on a new queue.
+#[derive(Debug, Clone, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schema(examples(json!({"visibilityTimeoutSeconds": 60, "maxReceiveCount": 5})))]
+pub struct AttributeChanges {
+    /// 30 by default.
+    pub visibility_timeout_seconds: Option<VisibilitySeconds>,
+    /// 3 by default, but unlimited (`null`) on a FIFO queue with no dead-letter target.
+    #[serde(deserialize_with = "nullable")]
+    #[schema(value_type = Option<MaxReceiveCount>)]
+    pub max_receive_count: Option<Option<MaxReceiveCount>>,
+    #[serde(deserialize_with = "nullable")]
+    #[schema(value_type = Option<DeadLetterTarget>)]
+    pub dead_letter_target_arn: Option<Option<DeadLetterTarget>>,
+    pub delay_seconds: Option<DelaySeconds>,
+    #[serde(deserialize_with = "nullable")]
+    #[schema(value_type = Option<RetentionSeconds>)]
+    pub retention_seconds: Option<Option<RetentionSeconds>>,
+    pub content_based_deduplication: Option<bool>,
+    #[serde(deserialize_with = "nullable")]
+    #[schema(value_type = Option<MaxInFlight>)]
+    pub max_in_flight_per_group: Option<Option<MaxInFlight>>,
+    #[serde(deserialize_with = "nullable")]
+    #[schema(value_type = Option<RetryBackoff>)]
+    pub retry_backoff: Option<Option<RetryBackoff>>,
+}
+
+impl QueueAttributes {
+    pub fn defaults_for(name: &QueueName) -> Self {
+        Self {
+            visibility_timeout_seconds: VisibilitySeconds::of::<30>(),
+            // Setting a message aside unasked would let its successors overtake it.
+            max_receive_count: (!name.is_fifo()).then_some(DEFAULT_RECEIVES),
+            dead_letter_target_arn: None,
+            delay_seconds: DelaySeconds::MIN,
+            retention_seconds: None,
+            content_based_deduplication: false,
+            max_in_flight_per_group: None,
+            retry_backoff: None,
+        }
+    }
+
+    pub fn apply(&mut self, name: &QueueName, changes: &AttributeChanges) -> Result<()> {
+        fn set<T: Clone>(field: &mut T, change: &Option<T>) {
+            if let Some(value) = change {
+                field.clone_from(value);
+            }
+        }
+
+        if let Some(Some(backoff)) = changes.retry_backoff
+            && backoff.initial_seconds > backoff.max_seconds
+        {
+            return Err(Error::invalid(
+                "attributes.retryBackoff: initialSeconds must not be above maxSeconds",
+            ));
+        }
+        // Gaining or losing a target brings the default count that goes with it.
+        match (&self.dead_letter_target_arn, &changes.dead_letter_target_arn) {
+            (None, Some(Some(_))) => _ = self.max_receive_count.get_or_insert(DEFAULT_RECEIVES),
+            (Some(_), Some(None)) if name.is_fifo() => self.max_receive_count = None,
+            _ => {}
+        }
+        set(&mut self.visibility_timeout_seconds, &changes.visibility_timeout_seconds);
+        set(&mut self.max_receive_count, &changes.max_receive_count);
+        set(&mut self.dead_letter_target_arn, &changes.dead_letter_target_arn);
+        set(&mut self.delay_seconds, &changes.delay_seconds);
+        set(&mut self.retention_seconds, &changes.retention_seconds);
+        set(&mut self.content_based_deduplication, &changes.content_based_deduplication);
+        set(&mut self.max_in_flight_per_group, &changes.max_in_flight_per_group);
+        set(&mut self.retry_backoff, &changes.retry_backoff);
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{DeduplicationId, GroupId, MessageAttributes, QueueName, QueueSettings};
+use crate::{Error, ErrorKind, Result, limits::DelaySeconds};
+
+#[derive(Debug, Clone)]
+pub struct NewMessage {
+    pub body: String,
+    pub attributes: MessageAttributes,
+    pub timing: Timing,
+    pub group_id: Option<GroupId>,
+    pub deduplication_id: Option<DeduplicationId>,
+    pub trace_header: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Timing {
+    QueueDefault,
+    After(DelaySeconds),
+    At(DateTime<Utc>),
+}
+
+impl NewMessage {
+    /// The size that limits count.
+    pub fn size(&self) -> usize {
+        self.body.len() + self.attributes.size()
+    }
+
+    /// Checks the rules that depend on the queue.
+    pub fn check(&self, name: &QueueName, settings: &QueueSettings) -> Result<()> {
+        let (size, limit) = (self.size(), settings.sqs.max_message_bytes as usize);
+        if size > limit {
+            return Err(ErrorKind::MessageTooLarge.because(format!(
+                "messageBody: with its attributes it is {size} bytes, and the limit is {limit}"
+            )));
+        }
+        if !name.is_fifo() {
+            return Ok(());
+        }
+        if self.group_id.is_none() {
+            return Err(Error::invalid("groupId: a FIFO queue needs one on every message"));
+        }
+        match self.timing {
+            Timing::QueueDefault | Timing::After(DelaySeconds::MIN) => Ok(()),
+            Timing::After(_) | Timing::At(_) => Err(Error::invalid(
+                "delaySeconds, deliverAt: on a FIFO queue, only the queue itself can set a delay",
+            )),
+        }
+    }
+}
+
+/// Rises within a group. It is always twenty digits, so it sorts as text too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ToSchema)]
+#[schema(value_type = String, examples("10000000000000000042"))]
+pub struct SequenceNumber(pub u64);
+
+impl fmt::Display for SequenceNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1{:019}", self.0)
+    }
+}
+
+impl Serialize for SequenceNumber {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(self)
+    }
+}
+
+/// A stored message. A duplicate gets the values of the first copy.
+#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sent {
+    pub message_id: Uuid,
+    /// On FIFO queues only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence_number: Option<SequenceNumber>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub message_id: Uuid,
+    #[schema(examples("주문 처리 요청"))]
+    pub message_body: String,
+    pub attributes: MessageAttributes,
+    pub receive_count: u32,
+    pub sent_at: DateTime<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_received_at: Option<DateTime<Utc>>,
+    /// When the delay or the visibility timeout ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub visible_at: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_id: Option<GroupId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deduplication_id: Option<DeduplicationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence_number: Option<SequenceNumber>,
+    /// On a dead letter, the queue that it came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_queue: Option<QueueName>,
+    #[serde(skip)]
+    pub trace_header: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Delivery {
+    #[serde(flatten)]
+    pub message: Message,
+    /// Deletes the message or changes its timeout, until the message is delivered again.
+    pub receipt_handle: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum MessageState {
+    #[default]
+    Ready,
+    Delayed,
+    InFlight,
+    Dead,
+}

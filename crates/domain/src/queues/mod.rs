@@ -1,0 +1,22 @@
+//! Queues and their messages.
+
+mod attributes;
+mod message;
+mod message_attributes;
+mod move_task;
+mod names;
+mod settings;
+
+pub use attributes::{AttributeChanges, QueueAttributes, RetryBackoff};
+pub use message::{Delivery, Message, MessageState, NewMessage, Sent, SequenceNumber, Timing};
+pub use message_attributes::{AttributeValue, MessageAttributes, is_sqs_char};
+pub use move_task::{MoveStatus, MoveTask};
+pub use names::{DeadLetterTarget, DeduplicationId, GroupId, QueueArn, QueueName};
+pub use settings::{Queue, QueueSettings, QueueStats, RedriveAllowPolicy, SqsSettings};
+
+/// Whose rules a call follows where the two APIs differ: old receipts and in-flight limits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Rest,
+    Sqs,
+}

@@ -1,0 +1,95 @@
+//! Everything that is stored about a queue, apart from its messages.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{QueueArn, QueueAttributes, QueueName};
+use crate::limits;
+
+#[derive(Debug, Clone)]
+pub struct Queue {
+    pub name: QueueName,
+    pub settings: QueueSettings,
+    pub created_at: DateTime<Utc>,
+    pub modified_at: DateTime<Utc>,
+    pub stats: QueueStats,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueStats {
+    pub ready: u64,
+    /// Scheduled for later, or waiting out a retry backoff.
+    pub delayed: u64,
+    pub in_flight: u64,
+    /// The queue's own dead letters, and those that wait for a missing target.
+    pub dead: u64,
+    /// How long the oldest ready message has been due; 0 when none is ready.
+    pub oldest_age_seconds: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueSettings {
+    pub attributes: QueueAttributes,
+    pub sqs: SqsSettings,
+}
+
+impl QueueSettings {
+    pub fn defaults_for(name: &QueueName) -> Self {
+        Self { attributes: QueueAttributes::defaults_for(name), sqs: SqsSettings::default() }
+    }
+}
+
+/// The settings that only the SQS API shows and changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SqsSettings {
+    pub max_message_bytes: u32,
+    pub receive_wait_seconds: u32,
+    pub deduplicate_per_group: bool,
+    pub redrive_allow_policy: Option<RedriveAllowPolicy>,
+    /// Attributes that are read back but change nothing, such as `Policy`, by their SQS names.
+    pub inert: BTreeMap<String, String>,
+    pub tags: BTreeMap<String, String>,
+}
+
+impl Default for SqsSettings {
+    fn default() -> Self {
+        Self {
+            max_message_bytes: *limits::sqs::MESSAGE_BYTES.end(),
+            receive_wait_seconds: 0,
+            deduplicate_per_group: false,
+            redrive_allow_policy: None,
+            inert: BTreeMap::new(),
+            tags: BTreeMap::new(),
+        }
+    }
+}
+
+/// Which queues may name this one as their dead-letter target.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "redrivePermission", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(deny_unknown_fields)]
+pub enum RedriveAllowPolicy {
+    // With braces, serde refuses a stray `sourceQueueArns`; it would ignore one on a unit variant.
+    AllowAll {},
+    DenyAll {},
+    ByQueue { source_queue_arns: Vec<String> },
+}
+
+impl RedriveAllowPolicy {
+    pub fn allows(&self, tenant: &crate::tenants::TenantId, source: &QueueName) -> bool {
+        match self {
+            Self::AllowAll {} => true,
+            Self::DenyAll {} => false,
+            Self::ByQueue { source_queue_arns } => source_queue_arns
+                .iter()
+                .filter_map(|arn| arn.parse::<QueueArn>().ok())
+                .any(|arn| arn.account == *tenant && arn.queue == *source),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Does what falls due in one partition: ends leases and delays, drops what has outlived
+//! retention, and moves dead letters.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::Semaphore, time::sleep};
+use usher_domain::Result;
+use usher_storage::{Partition, Store, Work};
+
+use crate::{PAUSE_AFTER_ERROR, report};
+
+const THINGS_PER_PASS: u32 = 16;
+/// Work that falls due every millisecond is gathered into fewer, larger steps.
+const SHORTEST_REST: Duration = Duration::from_millis(10);
+
+pub async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>) {
+    let draining = store.draining();
+    while !draining.is_cancelled() {
+        let turn = turns.acquire().await;
+        let outcome = pass(&store, partition).await;
+        drop(turn);
+        let rest = async {
+            match outcome {
+                Ok(Some(Duration::ZERO)) => {}
+                Ok(next_in) => {
+                    let next_in = next_in.map(|wait| wait.max(SHORTEST_REST));
+                    store.wait_for_work(partition, next_in).await;
+                }
+                Err(error) => {
+                    report(&error);
+                    sleep(PAUSE_AFTER_ERROR).await;
+                }
+            }
+        };
+        draining.run_until_cancelled(rest).await;
+    }
+}
+
+/// Gives each due thing one step, and returns how soon another pass is needed.
+async fn pass(store: &Store, partition: Partition) -> Result<Option<Duration>> {
+    if store.draining().is_cancelled() {
+        return Ok(None);
+    }
+    let due = store.due_work(partition, THINGS_PER_PASS).await?;
+    // One thing's failure must not keep the others waiting.
+    let steps = due.now.iter().map(|work| async move {
+        match work {
+            Work::Queue(queue) => queue.tend().await,
+        }
+    });
+    futures_util::future::join_all(steps).await.into_iter().collect::<Result<()>>()?;
+    Ok(if due.now.is_empty() { due.next_in } else { Some(Duration::ZERO) })
+}

@@ -1,0 +1,81 @@
+//! How the reaper finds work without visiting idle things: each partition has an index of
+//! what is due when, and hints ring an alarm for it.
+
+use std::time::Duration;
+
+use tokio::{sync::watch, time::Instant};
+use usher_domain::Result;
+
+use crate::{Partition, Store, keys, queues::QueueStore, reply::unexpected, script::script};
+
+/// The longest that a lost hint can delay due work.
+const SWEEP: Duration = Duration::from_secs(5);
+
+pub enum Work {
+    Queue(QueueStore),
+}
+
+pub struct Due {
+    pub now: Vec<Work>,
+    /// When the first of the rest is due.
+    pub next_in: Option<Duration>,
+}
+
+pub struct Alarms(Vec<watch::Sender<Instant>>);
+
+impl Default for Alarms {
+    fn default() -> Self {
+        Self(Partition::all().map(|_| watch::Sender::new(Instant::now())).collect())
+    }
+}
+
+impl Alarms {
+    /// Only ever brings the alarm forward.
+    pub fn set(&self, partition: Partition, delay: Duration) {
+        let at = Instant::now() + delay.min(SWEEP);
+        self.0[partition.index()].send_if_modified(|alarm| {
+            let is_sooner = at < *alarm;
+            *alarm = at.min(*alarm);
+            is_sooner
+        });
+    }
+}
+
+impl Store {
+    /// Returns within `at_latest`, or sooner if a hint says that the partition has work.
+    pub async fn wait_for_work(&self, partition: Partition, at_latest: Option<Duration>) {
+        self.0.alarms.set(partition, at_latest.unwrap_or(SWEEP));
+        let alarm = &self.0.alarms.0[partition.index()];
+        let mut changes = alarm.subscribe();
+        loop {
+            let at = *changes.borrow_and_update();
+            if tokio::time::timeout_at(at, changes.changed()).await.is_err() {
+                break;
+            }
+        }
+        alarm.send_replace(Instant::now() + SWEEP);
+    }
+
+    pub async fn due_work(&self, partition: Partition, limit: u32) -> Result<Due> {
+        let index = vec![keys::due(partition).into()];
+        let reply = self.redis().run(script!("lua/due.lua"), index, vec![limit.into()]).await?;
+        let mut due = Due { now: Vec::new(), next_in: None };
+        for (address, wait) in reply.rows(|[address, wait]| Ok((address, wait.int()?)))? {
+            if wait > 0 {
+                due.next_in = Some(Duration::from_millis(wait));
+                break;
+            }
+            due.now.push(self.work_at(&address.parse::<String>()?)?);
+        }
+        Ok(due)
+    }
+
+    fn work_at(&self, address: &str) -> Result<Work> {
+        match address.splitn(3, ':').collect::<Vec<_>>()[..] {
+            ["queue", tenant, name] => {
+                Ok(Work::Queue(self.tenant(tenant.parse()?).queue(name.parse()?)))
+            }
+            _ => Err(unexpected("an address")),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The spelling of every key.
+//!
+//! The first braces in a key are its Cluster hash tag. Only validated names reach a key, and
+//! only after the tag, so no name can move a key to another slot or another tenant.
+
+use std::fmt;
+
+use fred::types::Key;
+use sha2::{Digest, Sha256};
+use usher_domain::{queues::QueueName, tenants::TenantId};
+
+/// Where scripts publish; see `lua/hints.lua`.
+pub const HINTS_CHANNEL: &str = "usher:hints";
+
+/// The layout version and the secret's fingerprint.
+pub const STORE: &str = "usher:{admin}:store";
+pub const TENANTS: &str = "usher:{admin}:tenants";
+pub const API_KEYS: &str = "usher:{admin}:api-keys";
+pub const DEPARTED: &str = "usher:{admin}:departed";
+const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
+
+/// In the order of `queues/lua/lib/keys.lua`, which says what each holds.
+const QUEUE_PARTS: [&str; 19] = [
+    "meta",
+    "records",
+    "envelopes",
+    "ready",
+    "returned",
+    "delayed",
+    "in_flight",
+    "grouped",
+    "lines",
+    "ring",
+    "busy",
+    "guests",
+    "memos",
+    "memo_expiry",
+    "dead",
+    "dead_records",
+    "dead_envelopes",
+    "outbox",
+    "arrivals",
+];
+
+/// One of 256 groups of keys that always share a Cluster slot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Partition(u8);
+
+impl Partition {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..=u8::MAX).map(Self)
+    }
+
+    /// Part of the storage format: changing this strands every stored thing.
+    pub(crate) fn of(address: &str) -> Self {
+        Self(Sha256::digest(address)[0])
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{{p{:02x}}}", self.0)
+    }
+}
+
+/// How a queue is named in hints and in the index of due work.
+pub fn queue_address(tenant: &TenantId, name: &QueueName) -> String {
+    format!("queue:{tenant}:{name}")
+}
+
+pub fn due(partition: Partition) -> String {
+    format!("usher:{partition}:due")
+}
+
+/// Never written. A slot that is migrating refuses a script that declares a missing key before
+/// it starts; otherwise the script could fail halfway, and scripts do not roll back.
+fn guard(tag: impl fmt::Display) -> String {
+    format!("usher:{tag}:never")
+}
+
+pub fn queue_catalog(tenant: &TenantId, partition: Partition) -> String {
+    format!("tenant:{tenant}:{partition}:queues")
+}
+
+pub fn queue(tenant: &TenantId, name: &QueueName) -> Vec<Key> {
+    let partition = Partition::of(&queue_address(tenant, name));
+    let prefix = format!("tenant:{tenant}:{partition}:queue:{name}:");
+    let own = QUEUE_PARTS.iter().map(|part| [&prefix, *part].concat());
+    let shared = [queue_catalog(tenant, partition), due(partition), guard(partition)];
+    own.chain(shared).map(Key::from).collect()
+}
+
+pub fn tenant_profile(tenant: &TenantId) -> String {
+    format!("tenant:{tenant}:{{admin}}:profile")
+}
+
+/// In the order of `tenants/lua/keys.lua`.
+pub fn tenant(tenant: &TenantId) -> Vec<Key> {
+    vec![
+        tenant_profile(tenant).into(),
+        format!("tenant:{tenant}:{{admin}}:key-ids").into(),
+        TENANTS.into(),
+        TENANT_NAMES.into(),
+        API_KEYS.into(),
+        DEPARTED.into(),
+        guard("{admin}").into(),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn orders() -> Vec<Key> {
+        queue(&"123456789012".parse().unwrap(), &"orders".parse().unwrap())
+    }
+
+    #[test]
+    fn lua_names_each_queue_key_at_its_position() {
+        let lua = include_str!("queues/lua/lib/keys.lua");
+        for (position, part) in QUEUE_PARTS.iter().chain(&["catalog", "due"]).enumerate() {
+            assert!(lua.contains(&format!("  {part} = KEYS[{}],", position + 1)), "{part}");
+        }
+    }
+
+    #[test]
+    fn a_scripts_keys_share_a_slot() {
+        for keys in [orders(), tenant(&"123456789012".parse().unwrap())] {
+            assert!(keys.iter().all(|key| key.cluster_hash() == keys[0].cluster_hash()));
+        }
+    }
+
+    #[test]
+    fn the_partition_hash_is_stable() {
+        assert_eq!(orders()[0].as_str(), Some("tenant:123456789012:{p16}:queue:orders:meta"));
+    }
+}

@@ -1,0 +1,27 @@
+//! Everything that touches Redis: keys, scripts, batching, wake-ups and the embedded server.
+//!
+//! A tenant's data is reached only through [`TenantStore`], which cannot spell another's keys.
+
+mod checks;
+mod coalesce;
+mod connection;
+mod due;
+mod embedded;
+mod hints;
+mod keys;
+mod migrations;
+mod parking;
+pub mod queues;
+mod reply;
+mod script;
+mod secret;
+mod store;
+pub mod tenants;
+
+pub use checks::Durability;
+pub use connection::Endpoint;
+pub use due::{Due, Work};
+pub use embedded::EmbeddedServer;
+pub use keys::Partition;
+pub use secret::{Secret, Signer};
+pub use store::{OpenError, Store, TenantStore};

@@ -1,0 +1,148 @@
+//! Making, reading, changing, emptying and deleting a queue.
+
+use fred::types::Value;
+use usher_domain::{
+    Error, ErrorKind, Result,
+    queues::{DeadLetterTarget, Queue, QueueSettings, QueueStats},
+};
+
+use super::{QueueStore, Token, binary, if_found, rules};
+use crate::{reply::to_json, script::script};
+
+/// How often a call starts over because another changed the queue under it.
+pub(super) const RACE_ATTEMPTS: usize = 32;
+
+pub(super) fn contended() -> Error {
+    ErrorKind::Overloaded.because("other calls keep changing this queue; try again")
+}
+
+pub enum Creation {
+    Created(Queue),
+    /// It is for the caller to judge whether its settings are the ones that were asked for.
+    Existed(Queue),
+}
+
+impl QueueStore {
+    pub async fn create(&self, settings: &QueueSettings) -> Result<Creation> {
+        for _ in 0..RACE_ATTEMPTS {
+            if let Some(queue) = if_found(self.describe().await)? {
+                return Ok(Creation::Existed(queue));
+            }
+            self.check_target(settings.attributes.dead_letter_target_arn.as_ref()).await?;
+            self.tenant.profile().await?;
+            if !self.run(script!("lua/create.lua"), self.encode(settings)?).await?.flag()? {
+                continue;
+            }
+            // If the tenant was deleted just now, the reaper may have passed this partition.
+            if let Err(error) = self.tenant.profile().await {
+                if error.kind == ErrorKind::TenantNotFound {
+                    if_found(self.delete().await)?;
+                }
+                return Err(error);
+            }
+            if let Some(queue) = if_found(self.describe().await)? {
+                return Ok(Creation::Created(queue));
+            }
+        }
+        Err(contended())
+    }
+
+    pub async fn describe(&self) -> Result<Queue> {
+        Ok(self.describe_revision().await?.0)
+    }
+
+    pub(super) async fn describe_revision(&self) -> Result<(Queue, Token)> {
+        let [revision, settings, created_at, modified_at, ready, delayed, in_flight, dead, age] =
+            self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
+        let queue = Queue {
+            name: self.name.clone(),
+            settings: settings.json()?,
+            created_at: created_at.time()?,
+            modified_at: modified_at.time()?,
+            stats: QueueStats {
+                ready: ready.int()?,
+                delayed: delayed.int()?,
+                in_flight: in_flight.int()?,
+                dead: dead.int()?,
+                oldest_age_seconds: age.int::<u64>()? / 1000,
+            },
+        };
+        Ok((queue, revision.array()?))
+    }
+
+    /// Applies `change` to the latest settings, so concurrent changes do not undo each other.
+    pub async fn configure<E: From<Error>>(
+        &self,
+        change: impl Fn(&mut QueueSettings) -> Result<(), E>,
+    ) -> Result<Queue, E> {
+        for _ in 0..RACE_ATTEMPTS {
+            let (Queue { mut settings, .. }, revision) = self.describe_revision().await?;
+            let given = |target: &DeadLetterTarget| target.as_given().to_owned();
+            let old_target = settings.attributes.dead_letter_target_arn.as_ref().map(given);
+            change(&mut settings)?;
+            // A target that has since been deleted must not block unrelated changes.
+            let target = settings.attributes.dead_letter_target_arn.as_ref();
+            if target.map(given) != old_target {
+                self.check_target(target).await?;
+            }
+            let mut args = self.encode(&settings)?;
+            args.push(binary(&revision));
+            if self.run(script!("lua/configure.lua"), args).await?.flag()? {
+                return Ok(self.describe().await?);
+            }
+        }
+        Err(contended().into())
+    }
+
+    /// Removes all messages but the dead letters, and returns how many.
+    pub async fn purge(&self) -> Result<u64> {
+        self.run(script!("lua/purge.lua"), vec!["live".into()]).await?.int()
+    }
+
+    pub async fn purge_dead_letters(&self) -> Result<u64> {
+        self.run(script!("lua/purge.lua"), vec!["dead".into()]).await?.int()
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.run(script!("lua/drop.lua"), vec![self.name.as_str().into()]).await.map(drop)
+    }
+
+    fn encode(&self, settings: &QueueSettings) -> Result<Vec<Value>> {
+        let target = settings.attributes.dead_letter_target_arn.as_ref();
+        Ok(vec![
+            self.name.as_str().into(),
+            target.map_or("", |target| target.queue().as_str()).into(),
+            to_json(settings)?.into(),
+            rules::encode(self, settings)?.into(),
+            binary(&rand::random::<Token>()),
+        ])
+    }
+
+    /// Catches mistakes early. Nothing relies on it, since a target can be deleted at any time.
+    async fn check_target(&self, target: Option<&DeadLetterTarget>) -> Result<()> {
+        let Some(target) = target else { return Ok(()) };
+        let name = target.queue();
+        let refuse =
+            |reason| Err(Error::invalid(format!("deadLetterTargetArn: '{name}' {reason}")));
+        if target.account().is_some_and(|account| *account != self.tenant.id) {
+            return refuse(
+                "is named with another tenant's id; a target must be one of your queues",
+            );
+        }
+        if *name == self.name {
+            return refuse("cannot be its own dead-letter target");
+        }
+        if name.is_fifo() != self.name.is_fifo() {
+            return refuse("must be a FIFO queue if, and only if, this queue is");
+        }
+        match if_found(self.tenant.queue(name.clone()).describe().await)? {
+            None => refuse("does not exist; create it first"),
+            Some(queue) => match queue.settings.sqs.redrive_allow_policy {
+                Some(policy) if !policy.allows(&self.tenant.id, &self.name) => {
+                    refuse("has a RedriveAllowPolicy that does not admit this queue")
+                }
+                _ => Ok(()),
+            },
+        }
+    }
+}

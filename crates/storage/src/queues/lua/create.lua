@@ -1,0 +1,16 @@
+#!lua
+-- Makes a queue, unless one of its name exists.
+--   ARGV   name, dead-letter target or '', settings, rules, revision
+--   Reply  1 if it was made, else 0
+local clock = require 'clock'
+local keys = require 'queues.keys'
+
+local name, target, settings, rules, revision = unpack(ARGV)
+
+if redis.call('EXISTS', keys.meta) == 1 then
+  return 0
+end
+redis.call('HSET', keys.catalog, name, target)
+redis.call('HSET', keys.meta, 'generation', revision, 'revision', revision, 'settings', settings, 'rules', rules,
+  'created_at', clock.now, 'modified_at', clock.now)
+return 1

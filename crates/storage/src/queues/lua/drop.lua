@@ -1,0 +1,20 @@
+#!lua flags=allow-oom
+-- Deletes a queue with all that it holds, and ends the polls that are parked on it.
+--   ARGV   name
+--   Reply  1; nil if there is no queue
+local hints = require 'hints'
+local keys = require 'queues.keys'
+local queue = require 'queues.queue'
+
+if not queue.exists then
+  return nil
+end
+for _, key in pairs(keys) do
+  if key ~= keys.catalog and key ~= keys.due then
+    redis.call('UNLINK', key)
+  end
+end
+redis.call('ZREM', keys.due, queue.rules.address)
+redis.call('HDEL', keys.catalog, ARGV[1])
+hints.wake_all(queue.rules.address)
+return 1

@@ -1,0 +1,100 @@
+-- What scripts know about a message. It is kept apart from the record, so that changing a
+-- message's state never reads or rewrites its body. record.rs decodes the same format.
+local envelope = {
+  NO_LEASE = string.rep('\0', 8),
+
+  -- Where a live message is.
+  NEW = 'N', -- in no index yet
+  LISTED = 'L', -- a ticket in `ready`
+  WAITING = 'W', -- in `returned` or `grouped`
+  DELAYED = 'S',
+  IN_FLIGHT = 'F',
+  GONE = 'X',
+
+  -- Why a message is in `dead`.
+  DEAD = 'D',
+  REDRIVEN = 'R', -- going back to its source
+  MOVED = 'M', -- taken by a move task
+  IN_TRANSIT = 'T', -- may already be in another queue
+}
+
+local FORMAT = '>c1 I6I6I4 I4I4 I6I6I6 c8B I6 sss'
+local TICKET = '>c16 I6I6I4'
+
+function envelope.new(id, place, sent_at, due_at, size)
+  return {
+    id = id,
+    place = place,
+    sent_at = sent_at,
+    due_at = due_at, -- age and retention count from here
+    size = size,
+    receives = 0,
+    inherited = 0, -- how many of `receives` happened in other queues
+    first_received_at = 0,
+    received_at = 0,
+    hidden_until = 0,
+    lease = envelope.NO_LEASE, -- names the latest delivery
+    adjusted = 0, -- 1 once that delivery's timeout was changed
+    sequence = 0,
+    group = '',
+    source = '', -- the queue that dead-lettered it
+    bound_for = '', -- the queue that a redrive or a move task sends it to
+  }
+end
+
+function envelope.pack(m)
+  return struct.pack(FORMAT, m.place, m.sent_at, m.due_at, m.size, m.receives, m.inherited,
+    m.first_received_at, m.received_at, m.hidden_until, m.lease, m.adjusted, m.sequence,
+    m.group, m.source, m.bound_for)
+end
+
+function envelope.unpack(id, packed)
+  local m = envelope.new(id)
+  m.place, m.sent_at, m.due_at, m.size, m.receives, m.inherited,
+    m.first_received_at, m.received_at, m.hidden_until, m.lease, m.adjusted, m.sequence,
+    m.group, m.source, m.bound_for = struct.unpack(FORMAT, packed)
+  return m
+end
+
+-- A ticket is the short envelope of a message to which nothing has happened yet.
+function envelope.pack_ticket(m)
+  return struct.pack(TICKET, m.id, m.sent_at, m.due_at, m.size)
+end
+
+function envelope.unpack_ticket(ticket)
+  local id, sent_at, due_at, size = struct.unpack(TICKET, ticket)
+  return envelope.new(id, envelope.LISTED, sent_at, due_at, size)
+end
+
+-- The messages that `hash` holds of `ids`, in their order, and the same by id.
+function envelope.load(hash, ids)
+  local messages, by_id = {}, {}
+  if #ids > 0 then
+    for i, packed in ipairs(redis.call('HMGET', hash, unpack(ids))) do
+      if packed and not by_id[ids[i]] then
+        local message = envelope.unpack(ids[i], packed)
+        messages[#messages + 1] = message
+        by_id[ids[i]] = message
+      end
+    end
+  end
+  return messages, by_id
+end
+
+-- How messages leave a script: the id, envelope and record of each, in one flat list.
+function envelope.with_records(hash, messages)
+  local ids, reply = {}, {}
+  for i, message in ipairs(messages) do
+    ids[i] = message.id
+  end
+  if #ids > 0 then
+    for i, record in ipairs(redis.call('HMGET', hash, unpack(ids))) do
+      reply[3 * i - 2] = ids[i]
+      reply[3 * i - 1] = messages[i].packed or envelope.pack(messages[i])
+      reply[3 * i] = record
+    end
+  end
+  return reply
+end
+
+return envelope

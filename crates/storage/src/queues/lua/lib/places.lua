@@ -1,0 +1,145 @@
+-- Moves live messages between places. Nothing else writes their indexes, so they cannot disagree.
+local bulk = require 'bulk'
+local envelope = require 'queues.envelope'
+local keys = require 'queues.keys'
+local queue = require 'queues.queue'
+
+local NEW, LISTED, WAITING = envelope.NEW, envelope.LISTED, envelope.WAITING
+local DELAYED, IN_FLIGHT, GONE = envelope.DELAYED, envelope.IN_FLIGHT, envelope.GONE
+local fifo = queue.rules.fifo
+
+local places = {
+  -- A FIFO queue's delay applies to stored messages too, so their scores leave it out.
+  delay_offset = fifo and queue.rules.delay or 0,
+  -- The groups whose right to deliver may have changed, in order and as a set.
+  touched = {},
+}
+
+function places.touch(group)
+  local touched = places.touched
+  if not touched[group] then
+    touched[group] = true
+    touched[#touched + 1] = group
+  end
+end
+
+local function index_of(message, place)
+  if place == IN_FLIGHT then
+    return keys.in_flight
+  elseif place == DELAYED then
+    return keys.delayed
+  elseif place == WAITING then
+    return message.group == '' and keys.returned or keys.grouped
+  end
+end
+
+-- A FIFO message keeps its spot in its group's line while it is hidden, and so blocks the rest.
+local function stands_in_line(place)
+  return place == WAITING or (fifo and (place == IN_FLIGHT or place == DELAYED))
+end
+
+local function regroup(message, from, to, adds, removes, busy)
+  local group = message.group
+  if stands_in_line(from) ~= stands_in_line(to) then
+    local spot = struct.pack('>sI6c16', group, message.sequence, message.id)
+    if stands_in_line(to) then
+      bulk.add(adds, 'ZADD', keys.lines, 0, spot)
+    else
+      bulk.add(removes, 'ZREM', keys.lines, spot)
+    end
+  end
+  if (from == IN_FLIGHT) ~= (to == IN_FLIGHT) then
+    busy[group] = (busy[group] or 0) + (to == IN_FLIGHT and 1 or -1)
+  end
+  places.touch(group)
+end
+
+local function enter(message, place, adds)
+  local score = message.due_at
+  if place == IN_FLIGHT then
+    score = math.min(message.hidden_until, queue.expires_at(message))
+    queue.needs_tending(score)
+  elseif place == DELAYED then
+    score = message.hidden_until - places.delay_offset
+    queue.needs_tending(message.hidden_until)
+  else
+    queue.needs_tending(queue.expires_at(message))
+    queue.wakes = queue.wakes + (fifo and 0 or 1)
+  end
+
+  if place == LISTED then
+    bulk.add(adds, 'RPUSH', keys.ready, envelope.pack_ticket(message))
+  else
+    message.packed = envelope.pack(message)
+    bulk.add(adds, 'HSET', keys.envelopes, message.id, message.packed)
+    bulk.add(adds, 'ZADD', index_of(message, place), score, message.id)
+  end
+end
+
+-- Takes each message from the place that it names to `to`; GONE removes its record too.
+-- Tickets can only leave from the head of the list, so a script must move a prefix of them.
+function places.move(messages, to)
+  local adds, removes, busy, tickets = {}, {}, {}, 0
+  for _, message in ipairs(messages) do
+    local from, id = message.place, message.id
+    message.place = to
+    if to == GONE then
+      bulk.add(removes, 'HDEL', keys.records, id)
+      if message.source ~= '' then
+        bulk.add(removes, 'ZREM', keys.guests, id)
+      end
+    else
+      enter(message, to, adds)
+    end
+
+    if from == LISTED then
+      tickets = tickets + 1
+    elseif from ~= NEW and from ~= to then
+      bulk.add(removes, 'ZREM', index_of(message, from), id)
+      if to == GONE or to == LISTED then
+        bulk.add(removes, 'HDEL', keys.envelopes, id)
+      end
+    end
+    if message.group ~= '' then
+      regroup(message, from, to, adds, removes, busy)
+    end
+  end
+
+  bulk.run(adds)
+  bulk.run(removes)
+  if tickets > 0 then
+    redis.call('LTRIM', keys.ready, tickets, -1)
+  end
+  for group, change in pairs(busy) do
+    if redis.call('HINCRBY', keys.busy, group, change) == 0 then
+      redis.call('HDEL', keys.busy, group)
+    end
+  end
+end
+
+-- Makes messages ready. Only those with no history get a ticket: a ticket cannot be found by id.
+function places.make_ready(messages)
+  local listed, waiting = {}, {}
+  for _, message in ipairs(messages) do
+    local plain = message.group == '' and message.receives == 0 and message.source == ''
+    table.insert(plain and listed or waiting, message)
+  end
+  places.move(listed, LISTED)
+  places.move(waiting, WAITING)
+end
+
+-- Takes in messages that have been in a queue before, each with its record.
+function places.take_in(messages)
+  local adds = {}
+  for _, message in ipairs(messages) do
+    message.place, message.bound_for = NEW, ''
+    bulk.add(adds, 'HSET', keys.records, message.id, message.record)
+    if message.source ~= '' then
+      bulk.add(adds, 'ZADD', keys.guests, queue.next_serial(), message.id)
+    end
+  end
+  bulk.run(adds)
+  places.move(messages, WAITING)
+end
+
+return places

@@ -1,0 +1,69 @@
+-- Advances a queue's active move task by one paced step.
+local clock = require 'clock'
+local dead = require 'queues.dead'
+local envelope = require 'queues.envelope'
+local places = require 'queues.places'
+local queue = require 'queues.queue'
+local take = require 'queues.take'
+local tasks = require 'queues.tasks'
+
+-- A task that was held up makes good at most this many milliseconds, so it never bursts.
+local CATCH_UP = 100
+local now = clock.now
+
+local function allowance(task)
+  local count = math.min(queue.STEP, task.to_move - task.moved)
+  if task.rate then
+    task.next_at = math.max(task.next_at, now - CATCH_UP)
+    count = math.min(count, math.floor((now - task.next_at) * task.rate / 1000) + 1)
+  end
+  return count
+end
+
+-- Parks the next messages in the outbox, and returns how many.
+local function step(task)
+  local parked, homeless = 0, {}
+  take(allowance(task), function(messages)
+    local leaving, staying = {}, {}
+    for _, message in ipairs(messages) do
+      message.bound_for = task.destination or message.source
+      table.insert(message.bound_for == '' and staying or leaving, message)
+    end
+    parked = parked + #leaving
+    dead.park(leaving, envelope.MOVED)
+    -- Held for the rest of this step, so that `take` does not offer them again.
+    places.move(staying, envelope.IN_FLIGHT)
+    for _, message in ipairs(staying) do
+      homeless[#homeless + 1] = message
+    end
+  end)
+  places.move(homeless, envelope.WAITING)
+  if #homeless > 0 then
+    task.failure = 'CouldNotDetermineMessageSource'
+  end
+  if task.rate then
+    task.next_at = task.next_at + parked * 1000 / task.rate
+  end
+  return parked
+end
+
+return function()
+  local task = tasks.active()
+  -- Settling the messages that are on their way brings the reaper back.
+  if not task or dead.has_errands() then
+    return
+  end
+
+  if task.status == 'CANCELLING' then
+    task.status = 'CANCELLED'
+  elseif task.failure then
+    task.status = 'FAILED'
+  elseif task.moved >= task.to_move then
+    task.status = 'COMPLETED'
+  elseif task.next_at > now then
+    return queue.needs_tending(math.ceil(task.next_at))
+  elseif step(task) == 0 and not queue.behind then
+    task.status = task.failure and 'FAILED' or 'COMPLETED'
+  end
+  tasks.save()
+end

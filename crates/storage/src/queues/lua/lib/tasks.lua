@@ -1,0 +1,27 @@
+-- A queue's last move tasks, newest first. Only the newest can be active.
+-- `MoveTask` in the domain crate reads the same JSON.
+local clock = require 'clock'
+local keys = require 'queues.keys'
+local queue = require 'queues.queue'
+
+local KEPT = 10
+
+local tasks = { all = cjson.decode(redis.call('HGET', keys.meta, 'tasks') or '[]') }
+
+function tasks.active()
+  local newest = tasks.all[1]
+  return newest and (newest.status == 'RUNNING' or newest.status == 'CANCELLING') and newest or nil
+end
+
+function tasks.save()
+  redis.call('HSET', keys.meta, 'tasks', cjson.encode(tasks.all))
+end
+
+function tasks.add(task)
+  table.insert(tasks.all, 1, task)
+  tasks.all[KEPT + 1] = nil
+  tasks.save()
+  queue.needs_tending(clock.now)
+end
+
+return tasks

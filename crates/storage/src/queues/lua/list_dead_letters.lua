@@ -1,0 +1,36 @@
+#!lua flags=no-writes
+-- Names dead letters that a redrive could send back, with no bodies.
+--   ARGV   'own' or 'guests', the serial to start after, the last serial to include or '' for now;
+--          or 'named', then ids
+--   Reply  the last serial to include, the serial to go on from, then each letter's id and source
+--          ('' for the queue's own); nil if there is no queue
+local envelope = require 'queues.envelope'
+local keys = require 'queues.keys'
+local queue = require 'queues.queue'
+
+if not queue.exists then
+  return nil
+end
+
+local which, up_to, last = ARGV[1], 0, false
+local ids
+if which == 'named' then
+  ids = { unpack(ARGV, 2) }
+else
+  local index = which == 'own' and keys.dead or keys.guests
+  up_to = tonumber(ARGV[3]) or queue.last_serial()
+  ids = redis.call('ZRANGEBYSCORE', index, '(' .. ARGV[2], up_to, 'LIMIT', 0, queue.STEP)
+  last = #ids > 0 and tonumber(redis.call('ZSCORE', index, ids[#ids]))
+end
+
+local _, parked = envelope.load(keys.dead_envelopes, ids)
+local _, live = envelope.load(keys.envelopes, ids)
+local letters = {}
+for _, id in ipairs(ids) do
+  local source = live[id] and live[id].source or ''
+  if source ~= '' or (parked[id] and parked[id].place == envelope.DEAD) then
+    letters[#letters + 1] = id
+    letters[#letters + 1] = source
+  end
+end
+return { up_to, last, letters }

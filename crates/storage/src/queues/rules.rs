@@ -1,0 +1,55 @@
+//! A queue's settings as scripts read them: flat, in milliseconds, with no nulls.
+
+use serde::Serialize;
+use usher_domain::{
+    Result,
+    queues::{QueueName, QueueSettings},
+};
+
+use super::QueueStore;
+use crate::reply::to_json;
+
+pub fn millis(seconds: u32) -> u64 {
+    u64::from(seconds) * 1000
+}
+
+#[derive(Serialize)]
+struct Rules<'a> {
+    address: String,
+    fifo: bool,
+    visibility: u64,
+    delay: u64,
+    wait: u64,
+    deduplicate_per_group: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retention: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_receives: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<&'a QueueName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_in_flight: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backoff_initial: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backoff_max: Option<u64>,
+}
+
+pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
+    let QueueSettings { attributes, sqs } = settings;
+    let backoff = attributes.retry_backoff;
+    to_json(&Rules {
+        address: queue.address(),
+        fifo: queue.name.is_fifo(),
+        visibility: millis(attributes.visibility_timeout_seconds.get()),
+        delay: millis(attributes.delay_seconds.get()),
+        wait: millis(sqs.receive_wait_seconds),
+        deduplicate_per_group: sqs.deduplicate_per_group,
+        retention: attributes.retention_seconds.map(|seconds| millis(seconds.get())),
+        max_receives: attributes.max_receive_count.map(|count| count.get()),
+        target: attributes.dead_letter_target_arn.as_ref().map(|target| target.queue()),
+        max_in_flight: attributes.max_in_flight_per_group.map(|count| count.get()),
+        backoff_initial: backoff.map(|backoff| millis(backoff.initial_seconds.get())),
+        backoff_max: backoff.map(|backoff| millis(backoff.max_seconds.get())),
+    })
+}

@@ -1,0 +1,43 @@
+//! `USHER_SECRET`, and the keys that are derived from it.
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+#[derive(Clone)]
+pub struct Secret(Signer);
+
+impl Secret {
+    pub fn new(secret: &str) -> Self {
+        Self(Signer::new(secret.as_bytes()))
+    }
+
+    /// Signatures made for one purpose say nothing about those for another.
+    pub fn signer(&self, purpose: &'static str) -> Signer {
+        Signer::new(&self.0.sign(&[purpose.as_bytes()]))
+    }
+}
+
+/// HMAC-SHA-256 under one key.
+#[derive(Clone)]
+pub struct Signer(Hmac<Sha256>);
+
+impl Signer {
+    #[expect(clippy::unwrap_used, reason = "HMAC takes a key of any length")]
+    pub fn new(key: &[u8]) -> Self {
+        Self(Hmac::new_from_slice(key).unwrap())
+    }
+
+    /// Signs the parts joined together, so all but one must have a fixed length or a terminator.
+    pub fn sign(&self, parts: &[&[u8]]) -> [u8; 32] {
+        self.over(parts).finalize().into_bytes().into()
+    }
+
+    /// Checks the first `N` bytes of a signature, in constant time.
+    pub fn verify<const N: usize>(&self, parts: &[&[u8]], tag: &[u8; N]) -> bool {
+        self.over(parts).verify_truncated_left(tag).is_ok()
+    }
+
+    fn over(&self, parts: &[&[u8]]) -> Hmac<Sha256> {
+        parts.iter().fold(self.0.clone(), Mac::chain_update)
+    }
+}

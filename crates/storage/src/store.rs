@@ -1,0 +1,114 @@
+//! The handle through which the rest of the server reaches Redis.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use usher_domain::{Result, tenants::TenantId};
+
+use crate::{
+    Durability, Endpoint, Secret, checks, connection::Connection, due::Alarms, hints, migrations,
+    parking::Parking, queues,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("cannot connect to the store: {0}")]
+    Unreachable(String),
+    #[error("refusing to use the store: {0}")]
+    Unfit(String),
+    #[error("the store has layout {found}, and this release knows only {known}; upgrade Usher")]
+    NewerLayout { found: usize, known: usize },
+    #[error("USHER_SECRET is not the secret that this store was set up with")]
+    OtherSecret,
+    #[error("cannot start the embedded store: {0}")]
+    Embedded(String),
+    #[error("cannot prepare the store: {0}")]
+    Call(#[from] usher_domain::Error),
+}
+
+#[derive(Clone)]
+pub struct Store(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub redis: Connection,
+    pub parking: Parking,
+    pub alarms: Alarms,
+    pub queues: queues::Shared,
+    /// Cancelled when the server begins to stop.
+    pub draining: CancellationToken,
+    /// Work that must finish even if the request that began it is dropped.
+    writes: TaskTracker,
+    runtime: Handle,
+}
+
+impl Store {
+    /// Connects, checks and migrates. Background work runs on the caller's runtime.
+    pub async fn open(
+        endpoint: &Endpoint,
+        durability: Durability,
+        secret: &Secret,
+    ) -> Result<Self, OpenError> {
+        let redis = Connection::open(endpoint).await?;
+        checks::check(&redis, durability).await?;
+        migrations::migrate(&redis, secret).await?;
+        let store = Self(Arc::new(Shared {
+            redis,
+            parking: Parking::default(),
+            alarms: Alarms::default(),
+            queues: queues::Shared::new(secret),
+            draining: CancellationToken::new(),
+            writes: TaskTracker::new(),
+            runtime: Handle::current(),
+        }));
+        let listener = hints::listen(store.clone(), Connection::open(endpoint).await?);
+        tokio::spawn(store.0.draining.clone().run_until_cancelled_owned(listener));
+        Ok(store)
+    }
+
+    /// The caller vouches for `id`: it must come from a credential.
+    pub fn tenant(&self, id: TenantId) -> TenantStore {
+        TenantStore { store: self.clone(), id }
+    }
+
+    /// Fails while the store is down or still loading its data.
+    pub async fn ping(&self) -> Result<()> {
+        self.redis().call("EXISTS", &[crate::keys::STORE]).await.map(drop)
+    }
+
+    /// Ends every parked call, now and from now on.
+    pub fn begin_draining(&self) {
+        self.0.draining.cancel();
+    }
+
+    pub fn draining(&self) -> &CancellationToken {
+        &self.0.draining
+    }
+
+    /// Waits for the writes that are under way.
+    pub async fn finish_writes(&self) {
+        self.0.writes.close();
+        self.0.writes.wait().await;
+    }
+
+    pub(crate) fn redis(&self) -> &Connection {
+        &self.0.redis
+    }
+
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.0.writes.spawn_on(work, &self.0.runtime);
+    }
+}
+
+/// One tenant's view of the store.
+#[derive(Clone)]
+pub struct TenantStore {
+    pub(crate) store: Store,
+    pub(crate) id: TenantId,
+}
+
+impl TenantStore {
+    pub fn id(&self) -> &TenantId {
+        &self.id
+    }
+}

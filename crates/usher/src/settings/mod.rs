@@ -1,0 +1,183 @@
+//! The server's settings: from flags, then the environment, then a TOML file.
+
+mod sources;
+
+use std::{num::NonZero, path::PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+use tracing::level_filters::LevelFilter;
+use url::Url;
+use usher_storage::{Durability, Endpoint};
+
+use self::sources::Sources;
+use crate::logging::LogFormat;
+
+const SHORTEST_CREDENTIAL: usize = 16;
+const MOST_WORKERS: usize = 512;
+const LEAST_STORE_MEMORY_MB: u32 = 8;
+
+/// Credentials have no flags, because other users of a machine can see a command line.
+#[derive(Args, Serialize)]
+#[command(after_help = "Each flag is also a USHER_* variable and a key of the TOML file, \
+                        as are USHER_ADMIN_TOKEN and USHER_SECRET, which have no flags.")]
+pub struct Flags {
+    /// A TOML file of settings
+    #[arg(long, env = "USHER_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1:9010]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Where the embedded store and its credentials are kept [default: ~/.usher]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// The embedded store's memory cap [default: 1024]
+    #[arg(long, value_name = "MIB")]
+    store_memory_mb: Option<String>,
+    /// An outside store, in place of the embedded one
+    #[arg(long, value_name = "URL")]
+    redis_url: Option<String>,
+    /// What an outside store must promise: strict or relaxed [default: strict]
+    #[arg(long, value_name = "LEVEL")]
+    durability: Option<String>,
+    /// The address at which callers reach the server [default: each request's Host]
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Threads that serve HTTP [default: one for each core]
+    #[arg(long, value_name = "COUNT")]
+    workers: Option<String>,
+    /// text or json [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// error, warn, info or debug [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<String>,
+}
+
+pub struct Settings {
+    pub listen: String,
+    pub store: StoreSettings,
+    pub durability: Durability,
+    pub public_url: Option<String>,
+    pub workers: Option<NonZero<usize>>,
+    pub log_format: LogFormat,
+    pub log_level: LevelFilter,
+}
+
+pub enum StoreSettings {
+    /// Credentials that are not given are kept in the data directory.
+    Embedded {
+        data_dir: PathBuf,
+        memory_mb: u32,
+        admin_token: Option<String>,
+        secret: Option<String>,
+    },
+    Outside {
+        endpoint: Box<Endpoint>,
+        admin_token: String,
+        secret: String,
+    },
+}
+
+impl Settings {
+    pub fn load(flags: &Flags) -> Result<Self> {
+        let mut sources = Sources::read(flags.config.as_deref(), flags)?;
+        let listen = sources.take("listen", parse_listen)?;
+        let data_dir = sources.take("data_dir", parse_path)?;
+        let memory_mb = sources.take("store_memory_mb", parse_store_memory)?.unwrap_or(1024);
+        let endpoint =
+            sources.take("redis_url", |url| Endpoint::parse(url).map_err(|e| anyhow!(e)))?;
+        let durability = sources.take("durability", parse_durability)?;
+        let admin_token = sources.take("admin_token", parse_credential)?;
+        let secret = sources.take("secret", parse_credential)?;
+        let public_url = sources.take("public_url", parse_public_url)?;
+        let workers = sources.take("workers", parse_workers)?;
+        let log_format = sources.take("log_format", |text| {
+            LogFormat::from_str(text, true).map_err(|_| anyhow!("must be text or json"))
+        })?;
+        let log_level = sources.take("log_level", |text| Ok(text.parse()?))?;
+        sources.refuse_the_rest()?;
+
+        let needed =
+            |name| format!("{name} must be set when USHER_REDIS_URL is, alike on every server");
+        let store = match endpoint {
+            Some(endpoint) => StoreSettings::Outside {
+                endpoint: Box::new(endpoint),
+                admin_token: admin_token.with_context(|| needed("USHER_ADMIN_TOKEN"))?,
+                secret: secret.with_context(|| needed("USHER_SECRET"))?,
+            },
+            None => {
+                let data_dir = data_dir.map_or_else(|| parse_path("~/.usher"), Ok)?;
+                StoreSettings::Embedded { data_dir, memory_mb, admin_token, secret }
+            }
+        };
+        Ok(Self {
+            listen: listen.unwrap_or_else(|| "127.0.0.1:9010".to_owned()),
+            store,
+            durability: durability.unwrap_or(Durability::Strict),
+            public_url,
+            workers,
+            log_format: log_format.unwrap_or(LogFormat::Text),
+            log_level: log_level.unwrap_or(LevelFilter::INFO),
+        })
+    }
+}
+
+fn parse_listen(text: &str) -> Result<String> {
+    match text.rsplit_once(':') {
+        Some((host, port))
+            if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
+        {
+            Ok(text.to_owned())
+        }
+        _ => bail!("must be a host and a port, such as 127.0.0.1:9010"),
+    }
+}
+
+/// No shell expands a `~` in a file.
+fn parse_path(text: &str) -> Result<PathBuf> {
+    let Some(below_home) = text.strip_prefix("~/") else { return Ok(text.into()) };
+    let home = std::env::home_dir().context("there is no home directory; set USHER_DATA_DIR")?;
+    Ok(home.join(below_home))
+}
+
+fn parse_store_memory(text: &str) -> Result<u32> {
+    let mebibytes = text.parse().ok().filter(|mebibytes| *mebibytes >= LEAST_STORE_MEMORY_MB);
+    mebibytes.with_context(|| format!("must be a number of MiB, at least {LEAST_STORE_MEMORY_MB}"))
+}
+
+fn parse_durability(text: &str) -> Result<Durability> {
+    match text.to_ascii_lowercase().as_str() {
+        "strict" => Ok(Durability::Strict),
+        "relaxed" => Ok(Durability::Relaxed),
+        _ => bail!("must be strict or relaxed"),
+    }
+}
+
+pub fn parse_credential(text: &str) -> Result<String> {
+    let credential = text.trim();
+    ensure!(
+        credential.len() >= SHORTEST_CREDENTIAL,
+        "must be at least {SHORTEST_CREDENTIAL} characters; `openssl rand -hex 32` makes a good one"
+    );
+    Ok(credential.to_owned())
+}
+
+fn parse_public_url(text: &str) -> Result<String> {
+    let is_base = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.query().is_none()
+            && url.fragment().is_none()
+    };
+    let url = Url::parse(text).ok().filter(is_base);
+    let url = url.context("must be a URL such as https://usher.example.com")?;
+    Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+fn parse_workers(text: &str) -> Result<NonZero<usize>> {
+    let workers = text.parse().ok().filter(|count: &NonZero<usize>| count.get() <= MOST_WORKERS);
+    workers.with_context(|| format!("must be a number from 1 to {MOST_WORKERS}"))
+}

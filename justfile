@@ -1,0 +1,48 @@
+tools := justfile_directory() / ".tools"
+export PATH := tools / "bin" + ":" + tools / "python/bin" + ":" + env("PATH")
+
+# List the recipes
+default:
+    @just --list --unsorted
+
+# Build and start the server
+run *args:
+    scripts/run {{ args }}
+
+# Run the Rust tests
+test *args:
+    scripts/test {{ args }}
+
+# Run the tests that use real clients and a real browser
+test-clients *args:
+    scripts/tool store python node chromium
+    cargo build --locked --workspace
+    pytest {{ args }}
+
+# Run every formatter's check and every linter
+lint:
+    scripts/tool luacheck shellcheck python node
+    cargo fmt --all --check
+    cargo clippy --locked --workspace --all-targets -- -D warnings
+    luacheck --quiet crates migrations
+    shellcheck --external-sources scripts/* .ci/run
+    ruff check
+    ruff format --check
+    npx eslint
+
+# Format the Rust and Python code
+format:
+    scripts/tool python
+    cargo fmt --all
+    ruff format
+
+# Write openapi/usher.json again
+openapi:
+    cargo run --quiet --package usher -- openapi > openapi/usher.json.new
+    mv openapi/usher.json.new openapi/usher.json
+
+# Measure a release build on a fresh embedded store; `just bench --help` lists the workloads
+bench *args="queues":
+    scripts/tool store
+    cargo build --locked --release --workspace
+    target/release/usher-bench {{ args }}

@@ -1,0 +1,99 @@
+//! Settings, and the checks on an outside store.
+
+use crate::support::*;
+
+#[track_caller]
+fn assert_mentions(output: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(output.contains(phrase), "{phrase:?} is not in: {output}");
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_or_invalid_setting_stops_the_start_and_is_named() {
+    for (name, value) in [
+        ("USHER_LISTN", "127.0.0.1:1"),
+        ("USHER_PORT", "9000"),
+        ("USHER_LISTEN", "9010"),
+        ("USHER_DURABILITY", "sometimes"),
+        ("USHER_LOG_FORMAT", "xml"),
+        ("USHER_LOG_LEVEL", "loud"),
+        ("USHER_WORKERS", "0"),
+        ("USHER_STORE_MEMORY_MB", "lots"),
+        ("USHER_PUBLIC_URL", "example.com"),
+        ("USHER_ADMIN_TOKEN", "hunter2"),
+        ("USHER_REDIS_URL", "http://:hunter2@127.0.0.1"),
+    ] {
+        let output = Launch::embedded().env(name, value).refusal().await;
+        assert_mentions(&output, &[name]);
+        assert!(!output.contains("hunter2"), "{output}");
+    }
+    let output = Launch::embedded().config_file("durabilty = 'strict'").refusal().await;
+    assert_mentions(&output, &["durabilty", "usher.toml"]);
+    let output = Launch::embedded().config_file("\nsecret = hunter2").refusal().await;
+    assert_mentions(&output, &["usher.toml", "line 2"]);
+    assert!(!output.contains("hunter2"), "{output}");
+    assert_mentions(&Launch::embedded().args(&["--workers", "x"]).refusal().await, &["--workers"]);
+}
+
+#[tokio::test]
+async fn flags_beat_the_environment_which_beats_the_file() {
+    let file = "\u{FEFF}listen = 'overridden'\r\nLog-Format = 'overridden'\r\n\
+                admin_token = '0000000000000000007'\r\nworkers = 1\r\n";
+    let launch = Launch::embedded()
+        .config_file(file)
+        .env("USHER_LOG_FORMAT", "overridden")
+        .env("USHER_PORT", "tcp://10.0.0.1:9010")
+        .env("USHER_SERVICE_HOST", "10.0.0.1")
+        .env("USHER_REDIS_URL", "")
+        .args(&["--log-format", "json"]);
+    let server = launch.start().await;
+    assert!(server.output().starts_with('{'));
+    let admin = server.anonymous().with("authorization", "bearer 0000000000000000007");
+    admin.get("/admin/tenants").await.expect(200);
+}
+
+#[tokio::test]
+async fn an_outside_store_needs_both_credentials_and_keeps_its_secret() {
+    let redis = Redis::start(&[]).await;
+    for name in ["USHER_ADMIN_TOKEN", "USHER_SECRET"] {
+        assert_mentions(&Launch::on(&redis).env(name, "").refusal().await, &[name]);
+    }
+    Launch::on(&redis).start().await;
+    let output =
+        Launch::on(&redis).env("USHER_SECRET", "another-secret-altogether").refusal().await;
+    assert_mentions(&output, &["USHER_SECRET is not the secret"]);
+
+    redis.call(&["HSET", "usher:{admin}:store", "layout", "99"]);
+    assert_mentions(&Launch::on(&redis).refusal().await, &["layout 99"]);
+}
+
+#[tokio::test]
+async fn a_store_that_could_lose_messages_is_refused_with_a_fix_that_works() {
+    let redis = Redis::start(&["--appendonly", "no", "--appendfsync", "everysec"]).await;
+    Launch::on(&redis).env("USHER_DURABILITY", "Relaxed").start().await;
+
+    redis.call(&["CONFIG", "SET", "maxmemory-policy", "volatile-lru"]);
+    let output = Launch::on(&redis).env("USHER_DURABILITY", "relaxed").refusal().await;
+    assert_mentions(&output, &["CONFIG SET maxmemory-policy noeviction"]);
+
+    let output = Launch::on(&redis).refusal().await;
+    let fixes: Vec<_> = output.lines().filter(|line| line.contains("CONFIG SET")).collect();
+    assert_eq!(fixes.len(), 3, "{output}");
+    for fix in fixes {
+        assert_eq!(redis.call(&fix.split_whitespace().collect::<Vec<_>>()), "OK");
+    }
+    Launch::on(&redis).start().await;
+}
+
+#[tokio::test]
+async fn a_store_that_blocks_config_is_used_with_a_warning() {
+    let redis = Redis::start(&["--rename-command", "CONFIG", "", "--requirepass", "p@ss"]).await;
+    let url = |password| format!("redis://:{password}@{}", redis.port.address());
+    let server = Launch::on(&redis).env("USHER_REDIS_URL", &url("p%40ss")).start().await;
+    assert_mentions(&server.output(), &["could not verify", "appendfsync always"]);
+
+    let output = Launch::on(&redis).env("USHER_REDIS_URL", &url("hunter2")).refusal().await;
+    assert_mentions(&output, &["cannot connect", "WRONGPASS"]);
+    assert!(!output.contains("hunter2"));
+}

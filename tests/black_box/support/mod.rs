@@ -1,0 +1,74 @@
+mod client;
+mod port;
+mod proxy;
+mod queue;
+mod redis;
+mod server;
+
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+
+pub use self::{
+    client::{Client, Reply},
+    port::Port,
+    proxy::Proxy,
+    queue::{Queue, bodies, receipts, text},
+    redis::Redis,
+    server::{ADMIN_TOKEN, Launch, SECRET, Server, Tenant, is_running, signal},
+};
+
+/// Only a test that is failing waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Waits until a condition holds.
+macro_rules! eventually {
+    ($condition:expr) => {{
+        let deadline = $crate::support::Deadline::new(stringify!($condition));
+        while !$condition {
+            deadline.pause().await;
+        }
+    }};
+}
+
+pub(crate) use eventually;
+
+pub struct Deadline(Instant, &'static str);
+
+impl Deadline {
+    pub fn new(what: &'static str) -> Self {
+        Self(Instant::now() + PATIENCE, what)
+    }
+
+    pub async fn pause(&self) {
+        assert!(Instant::now() < self.0, "never came true: {}", self.1);
+        sleep_ms(20).await;
+    }
+}
+
+pub async fn sleep_ms(millis: u64) {
+    tokio::time::sleep(Duration::from_millis(millis)).await;
+}
+
+/// A store, a server on it, and a tenant.
+pub struct Stack {
+    pub tenant: Tenant,
+    pub server: Server,
+    pub redis: Redis,
+}
+
+impl Stack {
+    pub async fn start() -> Self {
+        let redis = Redis::start(&[]).await;
+        let server = Launch::on(&redis).start().await;
+        Self { tenant: server.tenant("team").await, server, redis }
+    }
+
+    pub async fn second_server(&self) -> Server {
+        Launch::on(&self.redis).start().await
+    }
+
+    pub async fn queue(&self, name: &str, attributes: Value) -> Queue {
+        self.tenant.queue(name, attributes).await
+    }
+}

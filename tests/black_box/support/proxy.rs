@@ -1,0 +1,67 @@
+use std::sync::{Arc, Mutex};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Port, Redis};
+
+/// Stands between a server and Redis, and can lose a reply.
+pub struct Proxy {
+    port: Port,
+    trap: Trap,
+    _accepting: AbortOnDropHandle<()>,
+}
+
+type Trap = Arc<Mutex<Option<String>>>;
+
+impl Proxy {
+    pub async fn to(redis: &Redis) -> Self {
+        let (port, trap, upstream) = (Port::reserve(), Trap::default(), redis.port.address());
+        let listener = TcpListener::bind(port.address()).await.unwrap();
+        let shared = trap.clone();
+        let accepting = tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(relay(client, upstream.clone(), shared.clone()));
+            }
+        });
+        Self { port, trap, _accepting: AbortOnDropHandle::new(accepting) }
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.port.address())
+    }
+
+    /// Redis runs the next command that contains `marker`, but the link breaks before it replies.
+    pub fn lose_reply_to(&self, marker: &str) {
+        *self.trap.lock().unwrap() = Some(marker.to_owned());
+    }
+}
+
+async fn relay(mut client: TcpStream, upstream: String, trap: Trap) -> std::io::Result<()> {
+    let mut redis = TcpStream::connect(upstream).await?;
+    client.set_nodelay(true)?;
+    redis.set_nodelay(true)?;
+    let (mut up, mut down) = (vec![0; 65_536], vec![0; 65_536]);
+    loop {
+        tokio::select! {
+            read = client.read(&mut up) => {
+                let bytes = &up[..read?];
+                redis.write_all(bytes).await?;
+                let seen = String::from_utf8_lossy(bytes);
+                let is_trapped = trap.lock().unwrap().take_if(|marker| seen.contains(&**marker)).is_some();
+                if is_trapped {
+                    return redis.read(&mut down).await.map(drop);
+                } else if bytes.is_empty() {
+                    return Ok(());
+                }
+            }
+            read = redis.read(&mut down) => match read? {
+                0 => return Ok(()),
+                length => client.write_all(&down[..length]).await?,
+            },
+        }
+    }
+}
