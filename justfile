@@ -14,10 +14,12 @@ test *args:
     scripts/test {{ args }}
 
 # Run the tests that use real clients and a real browser
-test-clients *args:
-    scripts/tool store python node chromium
+test-clients:
+    scripts/tool store python old-boto3 node chromium
     cargo build --locked --workspace
-    pytest {{ args }}
+    pytest
+    @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.
+    .tools/old-boto3/bin/pytest tests/clients/sqs
 
 # Run every formatter's check and every linter
 lint:
@@ -29,6 +31,7 @@ lint:
     ruff check
     ruff format --check
     npx eslint
+    npx tsc
 
 # Format the Rust and Python code
 format:

@@ -6,6 +6,7 @@ mod docs;
 mod health;
 mod http;
 mod queues;
+mod sqs;
 
 use actix_web::{
     App, Error,
@@ -31,6 +32,7 @@ pub struct State {
     store: Store,
     admin_token: AdminToken,
     keyring: Keyring,
+    public_url: Option<String>,
 }
 
 impl State {
@@ -38,6 +40,7 @@ impl State {
         Data::new(Self {
             admin_token: AdminToken::new(&config.admin_token),
             keyring: Keyring::new(store.clone(), &config.secret),
+            public_url: config.public_url,
             store,
         })
     }
@@ -64,6 +67,7 @@ pub fn app(
     App::new()
         .app_data(state)
         .configure(queues::routes)
+        .configure(sqs::routes)
         .configure(health::routes)
         .configure(admin::routes)
         .configure(docs::routes)

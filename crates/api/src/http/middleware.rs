@@ -19,6 +19,7 @@ use uuid::Uuid;
 use super::ApiError;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const UNKNOWN_ID: HeaderValue = HeaderValue::from_static("unknown");
 const REQUEST_ID_BYTES: usize = 64;
 
 #[derive(Clone)]
@@ -34,8 +35,12 @@ impl RequestId {
         Self(request.headers().get(REQUEST_ID).filter(is_plain).cloned().unwrap_or_else(|| {
             let mut buffer = Uuid::encode_buffer();
             let id = Uuid::new_v4().hyphenated().encode_lower(&mut buffer);
-            HeaderValue::from_str(id).unwrap_or(HeaderValue::from_static("unknown"))
+            HeaderValue::from_str(id).unwrap_or(UNKNOWN_ID)
         }))
+    }
+
+    pub fn of(request: &HttpRequest) -> Self {
+        request.extensions().get().cloned().unwrap_or(Self(UNKNOWN_ID))
     }
 
     pub fn as_str(&self) -> &str {
@@ -118,7 +123,7 @@ fn log(response: &ServiceResponse, id: &RequestId, started: Instant) {
         event!(Level::ERROR);
     } else if status.is_server_error() {
         event!(Level::WARN);
-    } else if error.is_none() && request.extensions().contains::<Quiet>() {
+    } else if !status.is_client_error() && request.extensions().contains::<Quiet>() {
         event!(Level::DEBUG);
     } else {
         event!(Level::INFO);

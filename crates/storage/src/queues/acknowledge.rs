@@ -1,7 +1,7 @@
 //! What a consumer does with receipts: delete, or change the visibility timeout.
 
 use fred::types::Value;
-use usher_domain::{Result, limits::VisibilitySeconds, queues::Dialect};
+use usher_domain::{Error, Result, limits::VisibilitySeconds, queues::Dialect};
 
 use super::{
     QueueStore,
@@ -77,11 +77,11 @@ impl QueueStore {
 }
 
 /// Gives each item that passed its check the next of the store's outcomes.
-pub fn merge_outcomes<T>(
-    checks: Vec<Result<()>>,
-    outcomes: impl IntoIterator<Item = Result<T>>,
-) -> Vec<Result<T>> {
+pub fn merge_outcomes<T, E: From<Error>>(
+    checks: Vec<Result<(), E>>,
+    outcomes: impl IntoIterator<Item = Result<T, E>>,
+) -> Vec<Result<T, E>> {
     let mut outcomes = outcomes.into_iter();
-    let mut next = || outcomes.next().unwrap_or_else(|| Err(unexpected("one outcome per item")));
+    let mut next = || outcomes.next().unwrap_or_else(|| Err(unexpected("an outcome each").into()));
     checks.into_iter().map(|check| check.and_then(|()| next())).collect()
 }

@@ -1,0 +1,104 @@
+//! Amazon SQS's protocol: a translation onto the same storage operations that REST uses.
+//!
+//! `wire` turns either encoding into the same typed requests, `signature` says who sent them,
+//! and `operations` has a function for each.
+
+mod addresses;
+mod fault;
+mod operations;
+mod signature;
+mod wire;
+
+use actix_web::{
+    HttpRequest, HttpResponse,
+    web::{self, Data, ServiceConfig},
+};
+use chrono::Utc;
+use serde::{Serialize, de::DeserializeOwned};
+use usher_domain::{ErrorKind, limits, tenants::KeyId};
+use usher_storage::TenantStore;
+
+use self::{
+    fault::{Code, Fault, SqsResult},
+    signature::Signature,
+    wire::{Input, Protocol},
+};
+use crate::{
+    State,
+    auth::Permit,
+    http::{RequestId, read_bytes},
+};
+
+pub fn routes(routes: &mut ServiceConfig) {
+    for path in ["/", r"/{account:\d{12}}/{queueName}"] {
+        routes.service(web::resource(path).post(handle).get(handle));
+    }
+}
+
+/// A request whose signature is right.
+struct Call {
+    state: Data<State>,
+    request: HttpRequest,
+    protocol: Protocol,
+    input: Input,
+    key_id: KeyId,
+    region: String,
+}
+
+/// A call whose key is live and has the scope for it.
+struct Caller<'a> {
+    call: &'a Call,
+    tenant: TenantStore,
+}
+
+async fn handle(state: Data<State>, request: HttpRequest, payload: web::Payload) -> HttpResponse {
+    let (protocol, request_id) = (Protocol::of(&request), RequestId::of(&request));
+    let outcome = async { operations::dispatch(&Call::read(state, request, payload).await?).await };
+    outcome.await.unwrap_or_else(|fault| protocol.refuse(fault, &request_id))
+}
+
+impl Call {
+    async fn read(
+        state: Data<State>,
+        request: HttpRequest,
+        payload: web::Payload,
+    ) -> SqsResult<Self> {
+        if request.method() == "GET" && request.query_string().is_empty() {
+            return Err(Fault::no_action());
+        }
+        let signature = Signature::of(&request, Utc::now())?;
+        let limit = limits::request_bytes_for(limits::sqs::BATCH_BYTES);
+        let body = read_bytes(&request, payload.into_inner(), limit).await?;
+
+        if !signature.matches(&request, &body, &state.keyring.sqs_secret(&signature.key_id)) {
+            return Err(match state.keyring.authorize(&signature.key_id, &[]).await {
+                Err(error) if error.kind == ErrorKind::Unauthorized => error.into(),
+                _ => Code::SignatureDoesNotMatch.because(
+                    "the signature does not match; check the secret access key, and that no proxy \
+                     changes the Host header or the path",
+                ),
+            });
+        }
+        let protocol = Protocol::of(&request);
+        let input = protocol.read(&request, body)?;
+        let Signature { key_id, region, .. } = signature;
+        Ok(Self { state, request, protocol, input, key_id, region })
+    }
+
+    async fn caller<P: Permit>(&self) -> usher_domain::Result<Caller<'_>> {
+        let tenant = self.state.keyring.authorize(&self.key_id, P::ANY_OF).await?;
+        Ok(Caller { call: self, tenant })
+    }
+
+    async fn run<P: Permit, I: DeserializeOwned, O: Serialize>(
+        &self,
+        operation: impl AsyncFnOnce(&Caller<'_>, I) -> SqsResult<O>,
+    ) -> SqsResult<HttpResponse> {
+        let caller = self.caller::<P>().await?;
+        self.reply(&operation(&caller, self.input.parameters()?).await?)
+    }
+
+    fn reply(&self, output: &impl Serialize) -> SqsResult<HttpResponse> {
+        self.protocol.reply(&self.input.action, output, &RequestId::of(&self.request))
+    }
+}

@@ -1,0 +1,189 @@
+//! Making, finding, configuring and removing queues.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use usher_domain::{limits, queues::QueueName};
+use usher_storage::queues::{CatalogEntry, Creation};
+
+use super::{
+    QueueOnly,
+    attributes::{self, Attributes},
+    required,
+    tags::{self, Tags},
+};
+use crate::sqs::{
+    Caller,
+    fault::{Code, Fault, SqsResult},
+    wire::Number,
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Located {
+    queue_url: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct CreateQueue {
+    queue_name: Option<String>,
+    attributes: Option<Attributes>,
+    #[serde(alias = "tags")]
+    tags: Option<Tags>,
+}
+
+pub async fn create_queue(caller: &Caller<'_>, input: CreateQueue) -> SqsResult<Located> {
+    let name = input.queue_name.ok_or_else(|| Fault::missing("QueueName"))?;
+    let name = QueueName::try_from(name).map_err(|error| error.at("QueueName"))?;
+    let given = input.attributes.unwrap_or_default();
+    if name.is_fifo()
+        != given.get("FifoQueue").is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+    {
+        return Err(Fault::invalid("a name must end in .fifo if, and only if, FifoQueue is true"));
+    }
+    let mut settings = attributes::defaults_for(&name);
+    attributes::apply(&name, &mut settings, &given)?;
+    tags::add(&mut settings, &input.tags.unwrap_or_default())?;
+
+    if let Creation::Existed(queue) = caller.tenant.queue(name.clone()).create(&settings).await? {
+        let mut wanted = queue.clone();
+        attributes::apply(&name, &mut wanted.settings, &given)?;
+        let (has, wants) = (attributes::show(caller, &queue), attributes::show(caller, &wanted));
+        // Equal settings can read differently, as when ARNs differ only in their regions.
+        if wanted.settings != queue.settings
+            && let Some(differing) = given.keys().find(|name| has.get(*name) != wants.get(*name))
+        {
+            return Err(Code::QueueNameExists.because(format!(
+                "A queue already exists with the same name and a different value for attribute {differing}"
+            )));
+        }
+    }
+    Ok(Located { queue_url: caller.url_of(&name) })
+}
+
+#[derive(Deserialize)]
+pub struct GetQueueUrl {
+    #[serde(rename = "QueueName")]
+    name: Option<String>,
+    #[serde(rename = "QueueOwnerAWSAccountId")]
+    owner: Option<String>,
+}
+
+pub async fn get_queue_url(caller: &Caller<'_>, input: GetQueueUrl) -> SqsResult<Located> {
+    let owner = input.owner.filter(|owner| !owner.is_empty());
+    let queue = caller.own_queue(&required("QueueName", input.name)?, owner.as_deref())?;
+    Ok(Located { queue_url: caller.url_of(&queue.describe().await?.name) })
+}
+
+pub async fn delete_queue(caller: &Caller<'_>, input: QueueOnly) -> SqsResult<()> {
+    Ok(caller.queue(input.queue_url.as_deref())?.delete().await?)
+}
+
+pub async fn purge_queue(caller: &Caller<'_>, input: QueueOnly) -> SqsResult<()> {
+    Ok(caller.queue(input.queue_url.as_deref())?.purge().await.map(drop)?)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct ListQueues {
+    queue_url: Option<String>,
+    queue_name_prefix: Option<String>,
+    max_results: Option<Number>,
+    next_token: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct QueueList {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    queue_urls: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_token: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct SourceList {
+    #[serde(rename = "queueUrls")]
+    queue_urls: Vec<String>,
+    #[serde(rename = "NextToken", skip_serializing_if = "Option::is_none")]
+    next_token: Option<String>,
+}
+
+impl ListQueues {
+    /// A token holds the last name of its page, so queues that come and go shift nothing.
+    async fn page(
+        &self,
+        caller: &Caller<'_>,
+        keep: impl Fn(&CatalogEntry) -> bool,
+    ) -> SqsResult<QueueList> {
+        let range = limits::sqs::LIST_RESULTS;
+        let limit =
+            self.max_results.map_or(Ok(*range.end()), |limit| limit.within("MaxResults", range))?;
+        let after = BASE64_STANDARD
+            .decode(self.next_token.as_deref().unwrap_or_default())
+            .map_err(|_| Fault::invalid("NextToken must be one that an earlier call gave"))?;
+        let mut entries = caller.tenant.catalog().await?;
+        entries.retain(|entry| keep(entry) && entry.name.as_str().as_bytes() > after.as_slice());
+        let has_more = entries.len() > limit as usize && self.max_results.is_some();
+        entries.truncate(limit as usize);
+        Ok(QueueList {
+            queue_urls: entries.iter().map(|entry| caller.url_of(&entry.name)).collect(),
+            next_token: entries
+                .last()
+                .filter(|_| has_more)
+                .map(|last| BASE64_STANDARD.encode(last.name.as_str())),
+        })
+    }
+}
+
+pub async fn list_queues(caller: &Caller<'_>, input: ListQueues) -> SqsResult<QueueList> {
+    let prefix = input.queue_name_prefix.as_deref().unwrap_or_default();
+    input.page(caller, |entry| entry.name.as_str().starts_with(prefix)).await
+}
+
+pub async fn list_dead_letter_source_queues(
+    caller: &Caller<'_>,
+    input: ListQueues,
+) -> SqsResult<SourceList> {
+    let target = Some(caller.queue(input.queue_url.as_deref())?.describe().await?.name);
+    let QueueList { queue_urls, next_token } =
+        input.page(caller, |entry| entry.dead_letter_target == target).await?;
+    Ok(SourceList { queue_urls, next_token })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct GetQueueAttributes {
+    queue_url: Option<String>,
+    attribute_names: Option<Vec<String>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Shown {
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    attributes: Attributes,
+}
+
+pub async fn get_queue_attributes(
+    caller: &Caller<'_>,
+    input: GetQueueAttributes,
+) -> SqsResult<Shown> {
+    let queue = caller.queue(input.queue_url.as_deref())?.describe().await?;
+    let attributes =
+        attributes::select(caller, &queue, &input.attribute_names.unwrap_or_default())?;
+    Ok(Shown { attributes })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct SetQueueAttributes {
+    queue_url: Option<String>,
+    attributes: Option<Attributes>,
+}
+
+pub async fn set_queue_attributes(caller: &Caller<'_>, input: SetQueueAttributes) -> SqsResult<()> {
+    let queue = caller.queue(input.queue_url.as_deref())?;
+    let given = input.attributes.ok_or_else(|| Fault::missing("Attribute.Name"))?;
+    queue.configure(|settings| attributes::apply(queue.name(), settings, &given)).await.map(drop)
+}

@@ -1,0 +1,155 @@
+//! SQS's two encodings. Operations see neither: their types follow the JSON protocol, and the
+//! Query protocol is translated to and from that shape.
+
+mod query;
+mod values;
+mod xml;
+
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, http::header, web::Bytes};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use usher_domain::{Error, limits};
+
+pub use self::{
+    query::form_pairs,
+    values::{Entries, Number},
+    xml::writable as writable_in_xml,
+};
+use super::fault::{Code, Fault, SqsResult};
+use crate::http::{RequestId, parse_json};
+
+const JSON_TYPE: &str = "application/x-amz-json-1.0";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Json,
+    Query,
+    /// A Query request that asks for its reply's envelope in JSON.
+    QueryAsJson,
+}
+
+pub struct Input {
+    pub action: String,
+    parameters: Parameters,
+}
+
+enum Parameters {
+    Json(Bytes),
+    Query(Value),
+}
+
+impl Input {
+    pub fn parameters<T: DeserializeOwned>(&self) -> SqsResult<T> {
+        match &self.parameters {
+            Parameters::Json(body) => Ok(parse_json(body)?),
+            Parameters::Query(tree) => serde_path_to_error::deserialize(tree)
+                .map_err(|error| Fault::invalid(error.to_string())),
+        }
+    }
+}
+
+impl Protocol {
+    pub fn of(request: &HttpRequest) -> Self {
+        let header = |name| request.headers().get(name).map_or(&b""[..], |value| value.as_bytes());
+        if !header("x-amz-target").is_empty()
+            || header("content-type").starts_with(JSON_TYPE.as_bytes())
+        {
+            Self::Json
+        } else if header("accept").eq_ignore_ascii_case(b"application/json") {
+            Self::QueryAsJson
+        } else {
+            Self::Query
+        }
+    }
+
+    pub fn read(self, request: &HttpRequest, body: Bytes) -> SqsResult<Input> {
+        let size = body.len();
+        let (action, parameters) = if self == Self::Json {
+            let target =
+                request.headers().get("x-amz-target").and_then(|value| value.to_str().ok());
+            let action = target.map(|target| target.strip_prefix("AmazonSQS.").unwrap_or(target));
+            (action.map(str::to_owned), Parameters::Json(body))
+        } else {
+            let tree = query::parse(
+                form_pairs(request.query_string().as_bytes()).chain(form_pairs(&body)),
+            )?;
+            (tree["Action"].as_str().map(str::to_owned), Parameters::Query(tree))
+        };
+        let action = action.ok_or_else(Fault::no_action)?;
+        if size > limits::REQUEST_BYTES && !action.starts_with("SendMessage") {
+            return Err(Fault::invalid(format!(
+                "the request is over {} bytes",
+                limits::REQUEST_BYTES
+            )));
+        }
+        Ok(Input { action, parameters })
+    }
+
+    /// An operation with no result gives `()`.
+    pub fn reply(
+        self,
+        action: &str,
+        output: &impl Serialize,
+        id: &RequestId,
+    ) -> SqsResult<HttpResponse> {
+        let unwritable = |error: serde_json::Error| Error::internal(error.to_string());
+        let mut response = HttpResponse::Ok();
+        response.insert_header(("x-amzn-requestid", id.as_str()));
+        if self == Self::Json {
+            let body = serde_json::to_vec(output).map_err(unwritable)?;
+            return Ok(response.content_type(JSON_TYPE).body(if body == b"null" {
+                b"{}".into()
+            } else {
+                body
+            }));
+        }
+        let mut envelope = json!({"ResponseMetadata": {"RequestId": id.as_str()}});
+        let result = serde_json::to_value(output).map_err(unwritable)?;
+        if !result.is_null() {
+            envelope[format!("{action}Result")] = xml::reshape(action, result);
+        }
+        Ok(self.finish_query(response, &format!("{action}Response"), envelope))
+    }
+
+    pub fn refuse(self, fault: Fault, id: &RequestId) -> HttpResponse {
+        let (code, message) = (fault.code, fault.message());
+        let blame = if code.is_senders() { "Sender" } else { "Receiver" };
+        let mut response = HttpResponse::build(code.status());
+        response.insert_header(("x-amzn-requestid", id.as_str()));
+        if code == Code::ServiceUnavailable {
+            response.insert_header((header::RETRY_AFTER, "1"));
+        }
+        // For the request log.
+        response.extensions_mut().insert(fault.cause);
+
+        if self == Self::Json {
+            let kind = format!("com.amazonaws.sqs#{}", code.json_type());
+            // SDKs take the exception's class from the type, and its code from this header.
+            response
+                .insert_header(("x-amzn-query-error", format!("{};{blame}", code.query_code())));
+            response.content_type(JSON_TYPE).json(json!({"__type": kind, "message": message}))
+        } else if code == Code::UnknownOperation {
+            response.content_type("text/xml").body("<UnknownOperationException/>\n")
+        } else {
+            let error =
+                json!({"Type": blame, "Code": code.query_code(), "Message": message, "Detail": ""});
+            self.finish_query(
+                response,
+                "ErrorResponse",
+                json!({"Error": error, "RequestId": id.as_str()}),
+            )
+        }
+    }
+
+    fn finish_query(
+        self,
+        mut response: HttpResponseBuilder,
+        root: &str,
+        envelope: Value,
+    ) -> HttpResponse {
+        match self {
+            Self::QueryAsJson => response.json(json!({root: envelope})),
+            _ => response.content_type("text/xml").body(xml::document(root, &envelope)),
+        }
+    }
+}
