@@ -1,5 +1,5 @@
 tools := justfile_directory() / ".tools"
-export PATH := tools / "bin" + ":" + tools / "python/bin" + ":" + env("PATH")
+export PATH := tools / "bin" + ":" + tools / "python/bin" + ":" + env("PATH") + ":/usr/sbin"
 
 # List the recipes
 default:
@@ -9,13 +9,17 @@ default:
 run *args:
     scripts/run {{ args }}
 
+# Run a demo shop behind nginx and a waiting room
+demo *args:
+    scripts/demo {{ args }}
+
 # Run the Rust tests
 test *args:
     scripts/test {{ args }}
 
 # Run the tests that use real clients and a real browser
 test-clients:
-    scripts/tool store python old-boto3 node chromium
+    scripts/tool store python old-boto3 node chromium nginx caddy traefik
     cargo build --locked --workspace
     pytest
     @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.

@@ -25,7 +25,16 @@ pub struct Connection {
 
 pub struct Response<'a> {
     pub status: u16,
+    head: &'a [u8],
     pub body: &'a [u8],
+}
+
+impl Response<'_> {
+    /// The name and value of the first cookie that it sets.
+    pub fn cookie(&self) -> Option<String> {
+        let (_, rest) = str::from_utf8(self.head).ok()?.split_once("set-cookie: ")?;
+        rest.split(';').next().map(str::to_owned)
+    }
 }
 
 impl Target {
@@ -54,7 +63,8 @@ impl Connection {
             if let Some((status, start, length)) = head
                 && self.buffer.len() >= start + length
             {
-                return Ok(Response { status, body: &self.buffer[start..] });
+                let (head, body) = self.buffer.split_at(start);
+                return Ok(Response { status, head, body });
             }
         }
     }

@@ -3,6 +3,7 @@
 mod http;
 mod measure;
 mod queues;
+mod rooms;
 mod server;
 
 use anyhow::Result;
@@ -28,6 +29,11 @@ enum Workload {
         #[arg(long, default_value_t = 1_000_000)]
         messages: usize,
     },
+    /// Join, poll and pass the gate of a waiting room with a long line
+    Rooms {
+        #[arg(long, default_value_t = 1_000_000)]
+        waiting: usize,
+    },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -37,5 +43,6 @@ async fn main() -> Result<()> {
     match workload {
         Workload::Queues => queues::life_cycles(&server, &plan).await,
         Workload::Purge { messages } => queues::purge(&server, messages).await,
+        Workload::Rooms { waiting } => rooms::crowd(&server, &plan, waiting).await,
     }
 }

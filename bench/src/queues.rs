@@ -91,7 +91,7 @@ impl Queue {
 }
 
 pub async fn life_cycles(server: &Server, plan: &Plan) -> Result<()> {
-    let tenant = server.tenant("bench").await?;
+    let tenant = server.tenant("bench").await?.target;
     for batch in [1, 10, 100] {
         let queue = Queue::create(&tenant, &format!("batch-{batch}"), batch).await?;
         let rates =
@@ -103,7 +103,8 @@ pub async fn life_cycles(server: &Server, plan: &Plan) -> Result<()> {
 }
 
 pub async fn purge(server: &Server, messages: usize) -> Result<()> {
-    let (owner, neighbour) = (server.tenant("owner").await?, server.tenant("neighbour").await?);
+    let (owner, neighbour) =
+        (server.tenant("owner").await?.target, server.tenant("neighbour").await?.target);
     let quiet = Queue::create(&neighbour, "quiet", 1).await?;
     for (action, method, route) in [("purge", "POST", "/purge"), ("delete", "DELETE", "")] {
         let backlog = Queue::create(&owner, action, 100).await?;

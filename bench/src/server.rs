@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::UnixStream,
     process::{Child, Command},
 };
 
@@ -17,7 +18,12 @@ const ADMIN_TOKEN: &str = "admin-token-for-the-benchmark";
 pub struct Server {
     pub address: String,
     _process: Child,
-    _data_dir: TempDir,
+    data_dir: TempDir,
+}
+
+pub struct Tenant {
+    pub id: String,
+    pub target: Target,
 }
 
 impl Server {
@@ -38,11 +44,7 @@ impl Server {
         loop {
             let line = lines.next_line().await?.context("the server did not start")?;
             if let Some((_, address)) = line.split_once("listening on http://") {
-                return Ok(Self {
-                    address: address.into(),
-                    _process: process,
-                    _data_dir: data_dir,
-                });
+                return Ok(Self { address: address.into(), _process: process, data_dir });
             }
         }
     }
@@ -51,11 +53,29 @@ impl Server {
         Target { address: self.address.clone(), headers }
     }
 
-    pub async fn tenant(&self, name: &str) -> Result<Target> {
+    pub async fn tenant(&self, name: &str) -> Result<Tenant> {
         let mut admin =
             self.target(format!("Authorization: Bearer {ADMIN_TOKEN}\r\n")).connect().await?;
         let tenant: Value =
             admin.post("/admin/tenants", &json!({"name": name}).to_string()).await?;
-        Ok(self.target(format!("X-API-Key: {}\r\n", tenant["apiKey"].as_str().context("no key")?)))
+        let field = |name: &str| tenant[name].as_str().context("the tenant is incomplete");
+        Ok(Tenant {
+            id: field("tenantId")?.into(),
+            target: self.target(format!("X-API-Key: {}\r\n", field("apiKey")?)),
+        })
+    }
+
+    /// In bytes.
+    pub async fn store_memory(&self) -> Result<usize> {
+        let mut store = UnixStream::connect(self.data_dir.path().join("store/redis.sock")).await?;
+        store.write_all(b"INFO memory\r\n").await?;
+        let mut lines = BufReader::new(store).lines();
+        loop {
+            if let Some(bytes) =
+                lines.next_line().await?.context("no reply")?.strip_prefix("used_memory:")
+            {
+                return Ok(bytes.parse()?);
+            }
+        }
     }
 }

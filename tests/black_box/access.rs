@@ -15,6 +15,7 @@ async fn routes(stack: &Stack, scheme: &str) -> Vec<(String, String)> {
                     .replace("{tenantId}", &stack.tenant.id)
                     .replace("{keyId}", &text(&stack.tenant.created["keyId"]))
                     .replace("{queueName}", "orders")
+                    .replace("{roomName}", "sale")
                     .replace("{messageId}", "0198c0de-0000-7000-8000-000000000000");
                 routes.push((method.to_uppercase(), path));
             }
@@ -85,6 +86,7 @@ async fn every_route_refuses_missing_wrong_revoked_and_deactivated_keys() {
 async fn each_scope_opens_only_its_own_routes() {
     let stack = Stack::start().await;
     let scopes_for = |method: &str, path: &str| match (method, path.rsplit('/').next().unwrap()) {
+        _ if !path.contains("/queues") => vec!["rooms"],
         ("POST", "messages" | "batch") => vec!["send"],
         ("POST", "receive" | "delete" | "visibility") => vec!["receive"],
         ("GET", "messages") => vec!["receive", "manage"],

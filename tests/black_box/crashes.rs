@@ -76,6 +76,7 @@ async fn survives(kill_server: bool, kill_store: bool) {
         }
     );
 
+    queue.configure(json!({"visibilityTimeoutSeconds": 600})).await.expect(200);
     let mut left = Vec::new();
     eventually!({
         left.extend(bodies(&queue.drain().await));

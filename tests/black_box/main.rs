@@ -8,6 +8,7 @@ mod docs;
 mod embedded;
 mod outages;
 mod queues;
+mod rooms;
 mod settings;
 mod support;
 mod tenants;

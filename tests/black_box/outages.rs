@@ -126,3 +126,15 @@ async fn a_dead_letter_whose_move_is_interrupted_arrives_once() {
     eventually!(source.counts().await == [0; 4]);
     assert_eq!(target.counts().await, [0; 4]);
 }
+
+#[tokio::test]
+async fn a_receive_that_the_store_answers_late_uses_up_no_delivery() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({"visibilityTimeoutSeconds": 600})).await;
+    assert!(queue.receive_up_to(1).await.is_empty());
+    queue.send("precious").await;
+    stack.redis.call(&["CLIENT", "PAUSE", "10000", "WRITE"]);
+    queue.post("/messages/receive", json!({})).await.expect_problem(503, "store_unavailable");
+    stack.redis.call(&["CLIENT", "UNPAUSE"]);
+    assert_eq!(queue.receive_one().await["receiveCount"], 1);
+}

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import pytest
+from aws import PREFIX, refused
 from botocore.auth import SigV4Auth, SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
@@ -115,7 +116,17 @@ def test_a_presigned_url_works_unaltered_until_it_expires(tenant, queue):
         altered = presign(0)
         altered.url = altered.url.replace(old, new)
         assert error(send(altered)) == (403, "SignatureDoesNotMatch")
+    redirected = presign(0)
+    redirected.headers["X-Amz-Target"] = "AmazonSQS.PurgeQueue"
+    assert send(redirected).status == 403
     assert queue.counts() == [1, 0, 0]
+
+
+def test_json_batches_with_half_a_character_or_far_too_much(queue):
+    result = queue.send_message_batch(Entries=[{"Id": "a", "MessageBody": "\ud83d"}, {"Id": "b", "MessageBody": "ok"}])
+    assert (result["Failed"][0]["Code"], result["Successful"][0]["Id"]) == ("InvalidMessageContents", "b")
+    with refused(PREFIX + "BatchRequestTooLong"):
+        queue.send_message_batch(Entries=[{"Id": str(n), "MessageBody": "x" * 700_000} for n in range(10)])
 
 
 def test_signatures_that_are_absent_or_misused(tenant):

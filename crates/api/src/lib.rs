@@ -6,6 +6,7 @@ mod docs;
 mod health;
 mod http;
 mod queues;
+mod rooms;
 mod sqs;
 
 use actix_web::{
@@ -15,6 +16,7 @@ use actix_web::{
     middleware::from_fn,
     web::{self, Data},
 };
+use ipnet::IpNet;
 use usher_storage::{Secret, Store};
 
 use crate::auth::{AdminToken, Keyring};
@@ -25,6 +27,8 @@ pub struct Config {
     pub secret: Secret,
     /// The address at which callers reach the server, with no trailing slash.
     pub public_url: Option<String>,
+    /// The peers whose `X-Forwarded-*` headers are believed.
+    pub trusted_proxies: Vec<IpNet>,
 }
 
 /// What every worker shares.
@@ -32,7 +36,9 @@ pub struct State {
     store: Store,
     admin_token: AdminToken,
     keyring: Keyring,
+    room_tokens: rooms::Tokens,
     public_url: Option<String>,
+    trusted_proxies: Vec<IpNet>,
 }
 
 impl State {
@@ -40,7 +46,9 @@ impl State {
         Data::new(Self {
             admin_token: AdminToken::new(&config.admin_token),
             keyring: Keyring::new(store.clone(), &config.secret),
+            room_tokens: rooms::Tokens::new(&config.secret),
             public_url: config.public_url,
+            trusted_proxies: config.trusted_proxies,
             store,
         })
     }
@@ -68,6 +76,7 @@ pub fn app(
         .app_data(state)
         .configure(queues::routes)
         .configure(sqs::routes)
+        .configure(rooms::routes)
         .configure(health::routes)
         .configure(admin::routes)
         .configure(docs::routes)

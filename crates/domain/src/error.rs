@@ -20,6 +20,12 @@ pub enum ErrorKind {
     QueueNotFound,
     MessageNotFound,
     MoveTaskNotFound,
+    RoomNotFound,
+    AlreadyJoined,
+    NotAdmitted,
+    InvalidLink,
+    RoomFull,
+    RateLimited,
     TenantExists,
     QueueExists,
     InvalidReceipt,
@@ -39,7 +45,14 @@ impl ErrorKind {
 
     /// Whether the same call may succeed later with nothing changed by the caller.
     pub fn is_transient(self) -> bool {
-        matches!(self, Self::Unavailable | Self::StoreFull | Self::Overloaded)
+        matches!(
+            self,
+            Self::Unavailable
+                | Self::StoreFull
+                | Self::Overloaded
+                | Self::RoomFull
+                | Self::RateLimited
+        )
     }
 }
 

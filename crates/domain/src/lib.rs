@@ -3,8 +3,9 @@
 mod error;
 pub mod limits;
 pub mod queues;
+pub mod rooms;
 pub mod tenants;
 mod values;
 
 pub use error::{Error, ErrorKind, Result};
-pub use values::{AtMost, nullable};
+pub use values::{AtMost, nullable, optional_time};

@@ -15,6 +15,8 @@ pub const ATTRIBUTE_NAME_CHARS: usize = 256;
 pub const NUMBER_DIGITS: usize = 38;
 /// How far into a queue's ready messages a peek can page.
 pub const PEEK_READY_DEPTH: u32 = 1000;
+pub const ALLOWED_ORIGINS: usize = 50;
+pub const REDIRECT_URL_BYTES: usize = 4 * KIB;
 pub const KEYS_PER_TENANT: usize = 2000;
 
 /// A request body that carries no message.
@@ -42,6 +44,14 @@ bounded! {
     MaxMessages: 1..=100;
     /// Seconds that a call may wait.
     WaitSeconds: 0..=60;
+    /// Visitors let in each minute, a sixth of them in any ten seconds. 0 admits only through `allow`.
+    AdmitPerMinute: 0..=6_000_000;
+    /// A number of visitors.
+    Visitors: 1..=10_000_000;
+    /// Visitors to let in at once.
+    AllowCount: 0..=100_000;
+    /// Seconds, up to a week.
+    RoomSeconds: 1..=604_800;
     /// Items in one page of a list.
     PageLimit: 1..=1000;
     /// Items to skip at the start of a list.

@@ -2,6 +2,7 @@
 
 use std::{fmt, marker::PhantomData};
 
+use chrono::{DateTime, Datelike, Utc};
 use serde::{Deserialize, Deserializer, de};
 
 /// Defines a whole number with a range, which its parser and its OpenAPI schema share.
@@ -156,6 +157,17 @@ impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for AtMost<T, 
 
         input.deserialize_seq(Items(PhantomData))
     }
+}
+
+/// Reads a time with an error that says what form it must take.
+pub fn optional_time<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<DateTime<Utc>>, D::Error> {
+    let rule = "must be an RFC 3339 time with its offset, such as 2027-01-05T12:00:00+09:00";
+    let text = Option::<String>::deserialize(input).map_err(|_| de::Error::custom(rule))?;
+    let in_range = |time: &DateTime<Utc>| (0..=9999).contains(&time.year());
+    text.map(|text| text.parse().ok().filter(in_range).ok_or_else(|| de::Error::custom(rule)))
+        .transpose()
 }
 
 /// With `#[serde(default)]`, tells a field that is `null` (`Some(None)`) from one left out.

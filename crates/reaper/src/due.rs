@@ -1,5 +1,5 @@
 //! Does what falls due in one partition: ends leases and delays, drops what has outlived
-//! retention, and moves dead letters.
+//! retention, moves dead letters, and admits visitors.
 
 use std::{sync::Arc, time::Duration};
 
@@ -46,6 +46,7 @@ async fn pass(store: &Store, partition: Partition) -> Result<Option<Duration>> {
     let steps = due.now.iter().map(|work| async move {
         match work {
             Work::Queue(queue) => queue.tend().await,
+            Work::Room(room) => room.tend().await,
         }
     });
     futures_util::future::join_all(steps).await.into_iter().collect::<Result<()>>()?;

@@ -3,13 +3,14 @@
 use std::{path::Path, time::Duration};
 
 use fred::{
-    prelude::{Client, ClientLike, LuaInterface},
+    bytes_utils::Str,
+    prelude::{Client, ClientLike},
     socket2::TcpKeepalive,
     types::{
         ClusterHash, ConnectHandle, CustomCommand, Key, Value,
         config::{
-            Config, ConnectionConfig, PerformanceConfig, ReconnectPolicy, ServerConfig, TcpConfig,
-            UnresponsiveConfig,
+            Config, ConnectionConfig, Options, PerformanceConfig, ReconnectPolicy, ServerConfig,
+            TcpConfig, UnresponsiveConfig,
         },
     },
 };
@@ -18,7 +19,9 @@ use usher_domain::{Error, ErrorKind, Result};
 
 use crate::{OpenError, reply::Reply, script::Script};
 
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
+pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
+/// A connection that owes a reply for this long is given up.
+pub const LATEST_REPLY: Duration = Duration::from_secs(15);
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);
 const QUEUED_COMMANDS: usize = 65_536;
 const QUEUED_HINTS: usize = 4096;
@@ -64,16 +67,35 @@ impl Connection {
     }
 
     pub async fn run(&self, script: &Script, keys: Vec<Key>, args: Vec<Value>) -> Result<Reply> {
+        self.run_within(COMMAND_TIMEOUT, script, keys, args).await
+    }
+
+    pub async fn run_within(
+        &self,
+        timeout: Duration,
+        script: &Script,
+        keys: Vec<Key>,
+        args: Vec<Value>,
+    ) -> Result<Reply> {
         self.check_connected()?;
-        let bundle = script.bundle();
-        let result =
-            match self.client.evalsha(bundle.sha1.clone(), keys.clone(), args.clone()).await {
-                // The script surely did not run, and EVAL caches it on the one node that needs it.
-                Err(error) if error.details().starts_with("NOSCRIPT") => {
-                    self.client.eval(bundle.source.clone(), keys, args).await
-                }
-                result => result,
-            };
+        let client =
+            self.client.with_options(&Options { timeout: Some(timeout), ..Options::default() });
+        let slot = keys.first().map(Key::cluster_hash);
+        let mut words = vec![Value::Null, (keys.len() as u32).into()];
+        words.extend(keys.into_iter().map(|key| Value::Bytes(key.into_bytes())).chain(args));
+        // fred's own script methods ignore a client's options.
+        let send = |command, script: &Str| {
+            let mut words = words.clone();
+            words[0] = script.clone().into();
+            client.custom(CustomCommand::new_static(command, slot, false), words)
+        };
+        let result = match send("EVALSHA", &script.bundle().sha1).await {
+            // The script surely did not run, and EVAL caches it on the one node that needs it.
+            Err(error) if error.details().starts_with("NOSCRIPT") => {
+                send("EVAL", &script.bundle().source).await
+            }
+            result => result,
+        };
         result.map(Reply).map_err(|error| classify(script.name, &error))
     }
 
@@ -123,7 +145,7 @@ fn client_for(endpoint: &Endpoint) -> Client {
         connection_timeout: COMMAND_TIMEOUT,
         internal_command_timeout: COMMAND_TIMEOUT,
         unresponsive: UnresponsiveConfig {
-            max_timeout: Some(2 * COMMAND_TIMEOUT),
+            max_timeout: Some(LATEST_REPLY),
             interval: Duration::from_secs(1),
         },
         tcp: TcpConfig {
@@ -135,6 +157,11 @@ fn client_for(endpoint: &Endpoint) -> Client {
     };
     let forever = ReconnectPolicy::new_constant(0, RECONNECT_DELAY.as_millis() as u32);
     Client::new(endpoint.0.clone(), Some(performance), Some(connection), Some(forever))
+}
+
+pub fn unanswered() -> Error {
+    ErrorKind::Unavailable
+        .because("the store did not answer, so the call may or may not have taken effect")
 }
 
 fn classify(operation: &str, error: &fred::error::Error) -> Error {
@@ -151,8 +178,7 @@ fn classify(operation: &str, error: &fred::error::Error) -> Error {
         }
         _ => {
             tracing::debug!(operation, %error, "the store did not answer");
-            ErrorKind::Unavailable
-                .because("the store did not answer, so the call may or may not have taken effect")
+            unanswered()
         }
     }
 }

@@ -6,13 +6,16 @@ use std::time::Duration;
 use tokio::{sync::watch, time::Instant};
 use usher_domain::Result;
 
-use crate::{Partition, Store, keys, queues::QueueStore, reply::unexpected, script::script};
+use crate::{
+    Partition, Store, keys, queues::QueueStore, reply::unexpected, rooms::RoomStore, script::script,
+};
 
 /// The longest that a lost hint can delay due work.
 const SWEEP: Duration = Duration::from_secs(5);
 
 pub enum Work {
     Queue(QueueStore),
+    Room(RoomStore),
 }
 
 pub struct Due {
@@ -74,6 +77,9 @@ impl Store {
         match address.splitn(3, ':').collect::<Vec<_>>()[..] {
             ["queue", tenant, name] => {
                 Ok(Work::Queue(self.tenant(tenant.parse()?).queue(name.parse()?)))
+            }
+            ["room", tenant, name] => {
+                Ok(Work::Room(self.tenant(tenant.parse()?).room(name.parse()?)))
             }
             _ => Err(unexpected("an address")),
         }

@@ -7,7 +7,7 @@ use std::fmt;
 
 use fred::types::Key;
 use sha2::{Digest, Sha256};
-use usher_domain::{queues::QueueName, tenants::TenantId};
+use usher_domain::tenants::TenantId;
 
 /// Where scripts publish; see `lua/hints.lua`.
 pub const HINTS_CHANNEL: &str = "usher:hints";
@@ -19,7 +19,6 @@ pub const API_KEYS: &str = "usher:{admin}:api-keys";
 pub const DEPARTED: &str = "usher:{admin}:departed";
 const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 
-/// In the order of `queues/lua/lib/keys.lua`, which says what each holds.
 const QUEUE_PARTS: [&str; 19] = [
     "meta",
     "records",
@@ -41,6 +40,9 @@ const QUEUE_PARTS: [&str; 19] = [
     "outbox",
     "arrivals",
 ];
+
+const ROOM_PARTS: [&str; 8] =
+    ["meta", "waiting", "stepped_over", "seen", "admitted", "sessions", "admissions", "joins"];
 
 /// One of 256 groups of keys that always share a Cluster slot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,9 +69,48 @@ impl fmt::Display for Partition {
     }
 }
 
-/// How a queue is named in hints and in the index of due work.
-pub fn queue_address(tenant: &TenantId, name: &QueueName) -> String {
-    format!("queue:{tenant}:{name}")
+/// The kinds of thing that a tenant keeps in partitions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Queue,
+    Room,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Queue, Self::Room];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Queue => "queue",
+            Self::Room => "room",
+        }
+    }
+
+    /// Each is in the order of the kind's `lua/lib/keys.lua`, which says what the keys hold.
+    fn parts(self) -> &'static [&'static str] {
+        match self {
+            Self::Queue => &QUEUE_PARTS,
+            Self::Room => &ROOM_PARTS,
+        }
+    }
+
+    /// How a thing is named in hints and in the index of due work.
+    pub fn address(self, tenant: &TenantId, name: &str) -> String {
+        [self.word(), tenant.as_str(), name].join(":")
+    }
+
+    pub fn catalog(self, tenant: &TenantId, partition: Partition) -> String {
+        format!("tenant:{tenant}:{partition}:{}s", self.word())
+    }
+
+    /// All that a script on the thing may touch.
+    pub fn keys(self, tenant: &TenantId, name: &str) -> Vec<Key> {
+        let partition = Partition::of(&self.address(tenant, name));
+        let prefix = format!("tenant:{tenant}:{partition}:{}:{name}:", self.word());
+        let own = self.parts().iter().map(|part| [&prefix, *part].concat());
+        let shared = [self.catalog(tenant, partition), due(partition), guard(partition)];
+        own.chain(shared).map(Key::from).collect()
+    }
 }
 
 pub fn due(partition: Partition) -> String {
@@ -80,18 +121,6 @@ pub fn due(partition: Partition) -> String {
 /// it starts; otherwise the script could fail halfway, and scripts do not roll back.
 fn guard(tag: impl fmt::Display) -> String {
     format!("usher:{tag}:never")
-}
-
-pub fn queue_catalog(tenant: &TenantId, partition: Partition) -> String {
-    format!("tenant:{tenant}:{partition}:queues")
-}
-
-pub fn queue(tenant: &TenantId, name: &QueueName) -> Vec<Key> {
-    let partition = Partition::of(&queue_address(tenant, name));
-    let prefix = format!("tenant:{tenant}:{partition}:queue:{name}:");
-    let own = QUEUE_PARTS.iter().map(|part| [&prefix, *part].concat());
-    let shared = [queue_catalog(tenant, partition), due(partition), guard(partition)];
-    own.chain(shared).map(Key::from).collect()
 }
 
 pub fn tenant_profile(tenant: &TenantId) -> String {
@@ -116,14 +145,17 @@ mod tests {
     use super::*;
 
     fn orders() -> Vec<Key> {
-        queue(&"123456789012".parse().unwrap(), &"orders".parse().unwrap())
+        Kind::Queue.keys(&"123456789012".parse().unwrap(), "orders")
     }
 
     #[test]
-    fn lua_names_each_queue_key_at_its_position() {
-        let lua = include_str!("queues/lua/lib/keys.lua");
-        for (position, part) in QUEUE_PARTS.iter().chain(&["catalog", "due"]).enumerate() {
-            assert!(lua.contains(&format!("  {part} = KEYS[{}],", position + 1)), "{part}");
+    fn lua_names_each_key_at_its_position() {
+        let files =
+            [include_str!("queues/lua/lib/keys.lua"), include_str!("rooms/lua/lib/keys.lua")];
+        for (kind, lua) in Kind::ALL.into_iter().zip(files) {
+            for (position, part) in kind.parts().iter().chain(&["catalog", "due"]).enumerate() {
+                assert!(lua.contains(&format!("  {part} = KEYS[{}],", position + 1)), "{part}");
+            }
         }
     }
 

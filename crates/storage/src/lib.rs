@@ -2,6 +2,7 @@
 //!
 //! A tenant's data is reached only through [`TenantStore`], which cannot spell another's keys.
 
+mod catalog;
 mod checks;
 mod coalesce;
 mod connection;
@@ -13,15 +14,18 @@ mod migrations;
 mod parking;
 pub mod queues;
 mod reply;
+pub mod rooms;
 mod script;
 mod secret;
 mod store;
 pub mod tenants;
 
+pub use catalog::{Listing, NamePattern};
 pub use checks::Durability;
 pub use connection::Endpoint;
 pub use due::{Due, Work};
 pub use embedded::EmbeddedServer;
 pub use keys::Partition;
+pub use reply::if_found;
 pub use secret::{Secret, Signer};
 pub use store::{OpenError, Store, TenantStore};

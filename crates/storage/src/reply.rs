@@ -1,4 +1,4 @@
-//! Reads what a script or a command returned.
+//! What goes to a script, and what comes back.
 
 use std::str::FromStr;
 
@@ -6,7 +6,26 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use fred::types::Value;
 use serde::de::DeserializeOwned;
-use usher_domain::{Error, Result};
+use usher_domain::{Error, ErrorKind, Result};
+
+/// A random value that tells one generation, revision, lease or session from another.
+pub type Token = [u8; 8];
+
+pub fn binary(bytes: &[u8]) -> Value {
+    Value::Bytes(bytes.to_vec().into())
+}
+
+pub fn millis(seconds: u32) -> u64 {
+    u64::from(seconds) * 1000
+}
+
+/// Turns "there is no such queue or room" into `None`.
+pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error { kind: ErrorKind::QueueNotFound | ErrorKind::RoomNotFound, .. }) => Ok(None),
+        result => result.map(Some),
+    }
+}
 
 /// Says only what was expected, because the value may be a message's body.
 pub fn unexpected(what: &str) -> Error {

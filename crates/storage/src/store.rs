@@ -1,6 +1,9 @@
 //! The handle through which the rest of the server reaches Redis.
 
-use std::sync::Arc;
+use std::{
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -8,7 +11,7 @@ use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
     Durability, Endpoint, Secret, checks, connection::Connection, due::Alarms, hints, migrations,
-    parking::Parking, queues,
+    parking::Parking, queues, rooms,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +38,7 @@ pub(crate) struct Shared {
     pub parking: Parking,
     pub alarms: Alarms,
     pub queues: queues::Shared,
+    pub rooms: rooms::Shared,
     /// Cancelled when the server begins to stop.
     pub draining: CancellationToken,
     /// Work that must finish even if the request that began it is dropped.
@@ -57,6 +61,7 @@ impl Store {
             parking: Parking::default(),
             alarms: Alarms::default(),
             queues: queues::Shared::new(secret),
+            rooms: rooms::Shared::default(),
             draining: CancellationToken::new(),
             writes: TaskTracker::new(),
             runtime: Handle::current(),
@@ -110,5 +115,19 @@ pub struct TenantStore {
 impl TenantStore {
     pub fn id(&self) -> &TenantId {
         &self.id
+    }
+}
+
+impl PartialEq for TenantStore {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for TenantStore {}
+
+impl Hash for TenantStore {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
     }
 }

@@ -85,6 +85,7 @@ async fn run(
         admin_token: access.admin_token,
         secret: access.secret,
         public_url: settings.public_url.clone(),
+        trusted_proxies: settings.trusted_proxies.clone(),
     };
     let state = usher_api::State::new(store.clone(), config);
 

@@ -70,6 +70,7 @@ async fn a_retried_attempt_gets_the_same_messages_until_one_is_touched() {
     let first = queue.receive(attempt.clone()).await;
     let retry = queue.receive(attempt.clone()).await;
     assert_eq!((receipts(&retry), &retry[1]["receiveCount"]), (receipts(&first), &json!(1)));
+    assert!(queue.receive(json!({"attemptId": "first"})).await.is_empty());
     queue.hide(&first[1..], 60).await;
     assert!(queue.receive(attempt).await.is_empty());
 }
@@ -191,4 +192,49 @@ async fn a_receive_runs_the_same_commands_however_many_groups_there_are() {
         }
         assert!(costs[0] > 0 && costs[0] == costs[1], "{costs:?}");
     }
+}
+
+#[tokio::test]
+async fn a_retry_keeps_what_its_abandoned_attempt_leased() {
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let queue = stack.queue("orders.fifo", json!({"visibilityTimeoutSeconds": 600})).await;
+    assert!(queue.via(&second).receive_up_to(1).await.is_empty());
+    send_grouped(&queue, &["a1"]).await;
+
+    let attempt = json!({"attemptId": "slow"});
+    stack.redis.call(&["CLIENT", "PAUSE", "900", "WRITE"]);
+    let _ =
+        tokio::time::timeout(std::time::Duration::from_millis(200), queue.receive(attempt.clone()))
+            .await;
+    let retried = queue.via(&second).receive(attempt).await;
+    sleep_ms(200).await;
+    assert!(queue.receive_up_to(1).await.is_empty());
+    assert_eq!(queue.delete(&retried).await, ["ok"]);
+}
+
+#[tokio::test]
+async fn lowering_a_fifo_queues_receive_count_buries_its_backlog_a_step_at_a_time() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders.fifo", json!({"visibilityTimeoutSeconds": 600})).await;
+    queue
+        .send_all(
+            (0..2000)
+                .map(|n| json!({"messageBody": n.to_string(), "groupId": (n / 100).to_string()})),
+        )
+        .await;
+    for batch in join_all((0..20).map(|_| queue.receive_up_to(100))).await {
+        queue.hide(&batch, 0).await;
+    }
+    queue.configure(json!({"maxReceiveCount": 1})).await.expect(200);
+    let before = stack.redis.count_of("time");
+    eventually!(queue.receive_up_to(1).await.is_empty() && queue.counts().await == [0, 0, 0, 2000]);
+    assert!(stack.redis.count_of("time") - before >= 5);
+    let dead = queue.peek("dead").await;
+    let in_first_group = dead.iter().filter(|letter| letter["groupId"] == "0");
+    assert!(
+        in_first_group
+            .map(|letter| text(&letter["messageBody"]))
+            .eq((0..100).map(|n| n.to_string()))
+    );
 }

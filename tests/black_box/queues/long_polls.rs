@@ -37,22 +37,33 @@ async fn a_poll_is_woken_from_either_server_by_each_cause() {
     }
 }
 
+/// Left to the three-second re-check, the rounds of any one cause would outlast the test's patience.
 #[tokio::test]
-async fn hints_and_not_the_recheck_wake_a_poll() {
+async fn hints_and_not_the_recheck_do_the_waking() {
     let stack = Stack::start().await;
     let second = stack.second_server().await;
-    let queue = stack.queue("orders", json!({"visibilityTimeoutSeconds": 600})).await;
-    // Left to the three-second re-check, these rounds would take two minutes.
-    let rounds = async {
-        for _ in 0..40 {
-            let polled = queue.via(&second);
-            tokio::join!(polled.receive_one(), async {
+    let rounds = ["send", "delay", "timeout", "release"].map(async |cause| {
+        let queue = stack.queue(cause, json!({"maxReceiveCount": null})).await;
+        let polled = queue.via(&second);
+        queue.send("first").await;
+        let mut held = [queue.receive_one().await];
+        for _ in 0..13 {
+            let (message, ()) = tokio::join!(polled.receive_one(), async {
                 sleep_ms(30).await;
-                queue.send("ping").await
+                let soon = chrono::Utc::now() + chrono::TimeDelta::milliseconds(50);
+                match cause {
+                    "send" => _ = queue.send("x").await,
+                    "delay" => {
+                        _ = queue.send_with(json!({"messageBody": "x", "deliverAt": soon})).await
+                    }
+                    "timeout" => _ = queue.hide(&held, 1).await,
+                    _ => _ = queue.hide(&held, 0).await,
+                }
             });
+            held = [message];
         }
-    };
-    tokio::time::timeout(PATIENCE, rounds).await.unwrap();
+    });
+    tokio::time::timeout(PATIENCE, join_all(rounds)).await.unwrap();
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-use reqwest::header::{HeaderMap, HeaderName};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Server, Value};
 
@@ -27,7 +27,10 @@ impl Client {
 
     pub fn with(&self, name: &'static str, value: &str) -> Self {
         let mut client = self.clone();
-        client.headers.insert(HeaderName::from_static(name), value.parse().unwrap());
+        client.headers.insert(
+            HeaderName::from_static(name),
+            HeaderValue::from_bytes(value.as_bytes()).unwrap(),
+        );
         client
     }
 

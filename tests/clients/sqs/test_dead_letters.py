@@ -15,6 +15,7 @@ def dead_letters(sqs, count):
     for n in range(count):
         source.send(str(n))
         source.receive(VisibilityTimeout=0)
+    assert source.receive() == []
     eventually(lambda: target.counts()[0] == count)
     return source, target
 
@@ -42,6 +43,33 @@ def test_a_dead_letter_keeps_its_id_time_and_count(sqs):
         assert (attributes["DeadLetterQueueSourceArn"], attributes["ApproximateReceiveCount"]) == (source.arn, "3")
         assert attributes["SentTimestamp"] == last["Attributes"]["SentTimestamp"]
         assert attributes.get("MessageDeduplicationId") == (letter["MessageId"] if suffix else None)
+
+
+def test_until_the_next_receive_a_late_consumer_can_still_delete(sqs):
+    source, target = dead_letters(sqs, 0)
+    source.send()
+    handle = source.receive(VisibilityTimeout=0)[0]["ReceiptHandle"]
+    assert target.receive(WaitTimeSeconds=1) == []
+    source.change_message_visibility(ReceiptHandle=handle, VisibilityTimeout=0)
+    source.delete_message(ReceiptHandle=handle)
+    assert source.receive() == target.receive(WaitTimeSeconds=1) == []
+
+
+def test_letters_for_a_missing_target_go_with_a_purge_or_return_with_the_policys_end(tenant, sqs):
+    source, target = dead_letters(sqs, 0)
+    target.delete_queue()
+
+    def strand(body):
+        source.send(body)
+        source.receive(VisibilityTimeout=0)
+        assert source.receive() == []
+
+    strand("purged")
+    source.purge_queue()
+    strand("returned")
+    source.configure(RedrivePolicy="")
+    assert bodies(source.receive(WaitTimeSeconds=20)) == ["returned"]
+    assert tenant.rest("GET", "/api/v1/queues/orders")["stats"]["dead"] == 0
 
 
 def test_a_target_must_exist_be_of_the_same_type_and_be_willing(sqs, queue, fifo):

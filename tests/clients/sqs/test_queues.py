@@ -44,6 +44,7 @@ def test_creating_again_compares_only_the_attributes_given(sqs):
         Queue(sqs, "orders", DelaySeconds="2")
     with refused("QueueAlreadyExists"):
         Queue(sqs, "orders", Policy="{}")
+    assert Queue(sqs, "spaced", Policy='{"a":1}').url == Queue(sqs, "spaced", Policy='{ "a": 1 }').url
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,7 @@ def test_creating_again_compares_only_the_attributes_given(sqs):
         ("a", {"FifoQueue": "true"}, INVALID),
         ("a", {"FifoQueue": "false"}, "InvalidAttributeName"),
         ("a", {"ContentBasedDeduplication": "true"}, "InvalidAttributeName"),
+        ("a.fifo", {"FifoQueue": "true", "FifoThroughputLimit": "perMessageGroupId"}, "InvalidAttributeValue"),
         ("a", {"Colour": "red"}, "InvalidAttributeName"),
         ("a", {"QueueArn": "x"}, "InvalidAttributeName"),
         ("a", {"VisibilityTimeout": "43201"}, "InvalidAttributeValue"),
@@ -131,6 +133,8 @@ def test_lists_are_filtered_and_paged(sqs):
     assert "QueueUrls" not in sqs.list_queues(QueueNamePrefix="A")
     with refused(INVALID):
         sqs.list_queues(MaxResults=1001)
+    with refused(INVALID):
+        sqs.list_queues(NextToken="nonsense")
 
 
 def test_purge_and_delete_need_no_minute_of_rest(sqs, queue):

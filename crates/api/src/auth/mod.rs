@@ -47,6 +47,7 @@ pub mod may {
         Send: Send;
         Receive: Receive;
         Manage: Manage;
+        Rooms: Rooms;
         Peek: Receive | Manage;
         SeeQueues: Send | Receive | Manage;
     }
@@ -109,8 +110,8 @@ impl FromRequest for Admin {
 pub struct Caller<P> {
     pub tenant: TenantStore,
     pub request: HttpRequest,
+    pub state: Data<State>,
     key_id: KeyId,
-    state: Data<State>,
     permit: PhantomData<P>,
 }
 

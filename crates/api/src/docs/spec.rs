@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use usher_domain::{
     queues::QueueName,
+    rooms::RoomName,
     tenants::{KeyId, TenantId},
 };
 use utoipa::{
@@ -19,13 +20,13 @@ use utoipa::{
     },
 };
 
-use crate::{admin, health, http::Problem, queues};
+use crate::{admin, health, http::Problem, queues, rooms};
 
 #[derive(OpenApi)]
 #[openapi(
     info(
         title = "Usher",
-        description = "Durable queues for many tenants. Errors are RFC 9457 problems with a \
+        description = "Queues and waiting rooms for many tenants. Errors are RFC 9457 problems with a \
                        stable `code`, and every reply carries an `X-Request-Id`.",
     ),
     components(schemas(Problem)),
@@ -33,6 +34,8 @@ use crate::{admin, health, http::Problem, queues};
         (name = "Tenants", description = "For admins, with the admin token."),
         (name = "Queues", description = "Changes need the scope `manage`."),
         (name = "Messages", description = "Need the scope `send`, `receive` or `manage`."),
+        (name = "Rooms", description = "For a site's operator and back end; need the scope `rooms`."),
+        (name = "Visitors", description = "For browsers and proxies, with no key."),
         (name = "Health"),
     ),
 )]
@@ -40,7 +43,12 @@ struct Root;
 
 pub fn document() -> openapi::OpenApi {
     let mut document = Root::openapi();
-    for part in [admin::Spec::openapi(), queues::Spec::openapi(), health::Spec::openapi()] {
+    for part in [
+        admin::Spec::openapi(),
+        queues::Spec::openapi(),
+        rooms::Spec::openapi(),
+        health::Spec::openapi(),
+    ] {
         document.merge(part);
     }
     let components = document.components.get_or_insert_default();
@@ -77,6 +85,7 @@ fn add_path_parameters(operation: &mut Operation, path: &str) {
             "tenantId" => TenantId::schema(),
             "keyId" => KeyId::schema(),
             "queueName" => QueueName::schema(),
+            "roomName" => RoomName::schema(),
             _ => ObjectBuilder::new()
                 .schema_type(Type::String)
                 .format(Some(SchemaFormat::KnownFormat(KnownFormat::Uuid)))
@@ -123,7 +132,7 @@ fn describe_errors(operation: &mut Operation) {
             let problem = Content::new(Some(Ref::from_schema_name("Problem")));
             response.content.insert("application/problem+json".to_owned(), problem.into());
         }
-        if status == "503" {
+        if status == "429" || status == "503" {
             let header = HeaderBuilder::new()
                 .schema(Some(u32::schema()))
                 .description(Some("Seconds to wait before trying again."));

@@ -4,6 +4,7 @@ use std::{
     future::{Ready, ready},
     marker::PhantomData,
     str::FromStr,
+    time::Duration,
 };
 
 use actix_web::{
@@ -15,9 +16,12 @@ use actix_web::{
 use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::error::Category;
+use tokio::time::{Instant, timeout_at};
 use usher_domain::{Error, ErrorKind, Result, limits};
 
 use super::ApiError;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A JSON body, whatever its content type says. Nothing is read until the handler asks, so a
 /// caller without credentials cannot make the server buffer anything.
@@ -52,6 +56,10 @@ impl<T: DeserializeOwned> Body<T> {
     }
 }
 
+pub fn declared_length(request: &HttpRequest) -> Option<usize> {
+    request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
 pub async fn read_bytes(
     request: &HttpRequest,
     mut payload: Payload,
@@ -59,12 +67,13 @@ pub async fn read_bytes(
 ) -> Result<Bytes> {
     let too_large =
         || ErrorKind::RequestTooLarge.because(format!("the request's body is over {limit} bytes"));
-    let declared = request.headers().get(header::CONTENT_LENGTH);
-    if declared.and_then(|length| length.to_str().ok()?.parse().ok()) > Some(limit) {
+    if declared_length(request) > Some(limit) {
         return Err(too_large());
     }
     let mut body = BytesMut::new();
-    while let Some(chunk) = payload.next().await {
+    let deadline = Instant::now() + BODY_TIMEOUT;
+    let too_slow = |_| Error::invalid(format!("the body took over {BODY_TIMEOUT:?} to arrive"));
+    while let Some(chunk) = timeout_at(deadline, payload.next()).await.map_err(too_slow)? {
         let chunk =
             chunk.map_err(|error| Error::invalid(format!("the body broke off: {error}")))?;
         if body.len() + chunk.len() > limit {

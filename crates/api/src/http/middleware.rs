@@ -123,7 +123,7 @@ fn log(response: &ServiceResponse, id: &RequestId, started: Instant) {
         event!(Level::ERROR);
     } else if status.is_server_error() {
         event!(Level::WARN);
-    } else if !status.is_client_error() && request.extensions().contains::<Quiet>() {
+    } else if error.is_none() && request.extensions().contains::<Quiet>() {
         event!(Level::DEBUG);
     } else {
         event!(Level::INFO);

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt};
 
 use actix_web::{
-    HttpRequest, HttpResponse, ResponseError,
+    HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError,
     http::{StatusCode, header},
 };
 use serde::Serialize;
@@ -25,19 +25,25 @@ fn status_and_code(kind: ErrorKind) -> (StatusCode, &'static str) {
         K::Unauthorized => (S::UNAUTHORIZED, "unauthorized"),
         K::TenantInactive => (S::FORBIDDEN, "tenant_inactive"),
         K::MissingScope => (S::FORBIDDEN, "missing_scope"),
+        K::NotAdmitted => (S::FORBIDDEN, "not_admitted"),
+        K::InvalidLink => (S::FORBIDDEN, "invalid_link"),
         K::RouteNotFound => (S::NOT_FOUND, "route_not_found"),
         K::TenantNotFound => (S::NOT_FOUND, "tenant_not_found"),
         K::KeyNotFound => (S::NOT_FOUND, "key_not_found"),
         K::QueueNotFound => (S::NOT_FOUND, "queue_not_found"),
         K::MessageNotFound => (S::NOT_FOUND, "message_not_found"),
         K::MoveTaskNotFound => (S::NOT_FOUND, "move_task_not_found"),
+        K::RoomNotFound => (S::NOT_FOUND, "room_not_found"),
         K::MethodNotAllowed => (S::METHOD_NOT_ALLOWED, "method_not_allowed"),
         K::TenantExists => (S::CONFLICT, "tenant_exists"),
         K::QueueExists => (S::CONFLICT, "queue_exists"),
+        K::AlreadyJoined => (S::CONFLICT, "already_joined"),
         K::StaleReceipt => (S::CONFLICT, "stale_receipt"),
         K::LimitReached => (S::CONFLICT, "limit_reached"),
         K::RequestTooLarge => (S::PAYLOAD_TOO_LARGE, "request_too_large"),
         K::MessageTooLarge => (S::PAYLOAD_TOO_LARGE, "message_too_large"),
+        K::RoomFull => (S::TOO_MANY_REQUESTS, "room_full"),
+        K::RateLimited => (S::TOO_MANY_REQUESTS, "rate_limited"),
         K::Internal => (S::INTERNAL_SERVER_ERROR, "internal"),
         K::Unavailable => (S::SERVICE_UNAVAILABLE, "store_unavailable"),
         K::StoreFull => (S::SERVICE_UNAVAILABLE, "store_full"),
@@ -113,9 +119,15 @@ impl ResponseError for ApiError {
         if self.0.kind == ErrorKind::Unauthorized {
             response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
         }
+        Self(self.0.clone()).finish(response)
+    }
+}
+
+impl ApiError {
+    pub fn finish(self, mut response: HttpResponseBuilder) -> HttpResponse {
         // For the request log.
         response.extensions_mut().insert(self.0.clone());
-        response.content_type("application/problem+json").json(Problem::from(self.0.clone()))
+        response.content_type("application/problem+json").json(Problem::from(self.0))
     }
 }
 

@@ -5,15 +5,14 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use usher_domain::{
     ErrorKind,
-    limits::{PageLimit, PageOffset},
     queues::{AttributeChanges, Queue, QueueAttributes, QueueName, QueueSettings, QueueStats},
 };
-use usher_storage::queues::{Creation, NamePattern};
-use utoipa::{IntoParams, ToSchema};
+use usher_storage::queues::Creation;
+use utoipa::ToSchema;
 
 use crate::{
     auth::{Caller, may},
-    http::{ApiResult, Body, Query},
+    http::{ApiResult, Body, ListQuery, Query},
 };
 
 #[derive(Serialize, ToSchema)]
@@ -69,30 +68,6 @@ pub async fn create_queue(
     }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct ListQuery {
-    /// 20 by default.
-    #[param(inline)]
-    limit: Option<PageLimit>,
-    #[param(inline)]
-    offset: Option<PageOffset>,
-    /// A substring, or a glob if it has `*` or `?`. Letter case is ignored.
-    #[param(max_length = 200)]
-    name_pattern: Option<String>,
-}
-
-impl ListQuery {
-    pub fn with_defaults(self) -> usher_domain::Result<(NamePattern, PageLimit, PageOffset)> {
-        Ok((
-            NamePattern::new(&self.name_pattern.unwrap_or_default())?,
-            self.limit.unwrap_or(PageLimit::of::<20>()),
-            self.offset.unwrap_or(PageOffset::MIN),
-        ))
-    }
-}
-
 #[derive(Serialize, ToSchema)]
 pub struct QueueList {
     queues: Vec<QueueView>,
@@ -107,8 +82,7 @@ pub async fn list_queues(
     caller: Caller<may::SeeQueues>,
     query: Query<ListQuery>,
 ) -> ApiResult<Json<QueueList>> {
-    let (pattern, limit, offset) = query.read()?.with_defaults()?;
-    let (queues, total) = caller.tenant.queues(&pattern, limit, offset).await?;
+    let (queues, total) = caller.tenant.queues(&query.read()?.listing()?).await?;
     Ok(Json(QueueList { queues: queues.into_iter().map(QueueView::from).collect(), total }))
 }
 

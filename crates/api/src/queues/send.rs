@@ -30,6 +30,7 @@ pub struct SendMessage {
     /// Overrides the queue's delay.
     delay_seconds: Option<DelaySeconds>,
     /// In place of `delaySeconds`. A time in the past means now.
+    #[serde(default, deserialize_with = "usher_domain::optional_time")]
     deliver_at: Option<DateTime<Utc>>,
     attributes: Option<MessageAttributes>,
     group_id: Option<GroupId>,

@@ -1,6 +1,5 @@
 //! Queue URLs and ARNs. The account in one is only compared with the caller's, never followed.
 
-use actix_web::http::header;
 use usher_domain::queues::{QueueArn, QueueName};
 use usher_storage::queues::QueueStore;
 
@@ -8,6 +7,7 @@ use super::{
     Caller,
     fault::{Code, Fault, SqsResult},
 };
+use crate::http::Peer;
 
 pub fn no_such_queue() -> Fault {
     Code::QueueDoesNotExist.because("The specified queue does not exist.")
@@ -43,15 +43,8 @@ impl Caller<'_> {
     }
 
     pub fn url_of(&self, name: &QueueName) -> String {
-        let (request, account) = (&self.call.request, self.tenant.id());
-        match &self.call.state.public_url {
-            Some(base) => format!("{base}/{account}/{name}"),
-            None => {
-                // The signature covers this header, so it is what the caller itself connected to.
-                let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-                format!("http://{}/{account}/{name}", host.unwrap_or_default())
-            }
-        }
+        let base = Peer::of(&self.call.request, &self.call.state).server_url();
+        format!("{base}/{}/{name}", self.tenant.id())
     }
 
     pub fn arn_of(&self, name: &QueueName) -> String {

@@ -26,8 +26,10 @@ use self::{
 use crate::{
     State,
     auth::Permit,
-    http::{RequestId, read_bytes},
+    http::{RequestId, declared_length, read_bytes},
 };
+
+const SMALL_BODY_BYTES: usize = 16 * limits::KIB;
 
 pub fn routes(routes: &mut ServiceConfig) {
     for path in ["/", r"/{account:\d{12}}/{queueName}"] {
@@ -67,17 +69,33 @@ impl Call {
             return Err(Fault::no_action());
         }
         let signature = Signature::of(&request, Utc::now())?;
+        let refuse_unknown_key =
+            async || match state.keyring.authorize(&signature.key_id, &[]).await {
+                Err(error) if error.kind == ErrorKind::Unauthorized => Err(error),
+                _ => Ok(()),
+            };
+        // The signature cannot be checked without the body, but a made-up key gets no buffer.
+        if declared_length(&request).is_none_or(|length| length > SMALL_BODY_BYTES) {
+            refuse_unknown_key().await?;
+        }
         let limit = limits::request_bytes_for(limits::sqs::BATCH_BYTES);
-        let body = read_bytes(&request, payload.into_inner(), limit).await?;
+        let body = read_bytes(&request, payload.into_inner(), limit).await.map_err(|cause| {
+            let is_batch = request
+                .headers()
+                .get("x-amz-target")
+                .is_some_and(|t| t == "AmazonSQS.SendMessageBatch");
+            match cause.kind {
+                ErrorKind::RequestTooLarge if is_batch => Fault { code: Code::BatchTooLong, cause },
+                _ => cause.into(),
+            }
+        })?;
 
         if !signature.matches(&request, &body, &state.keyring.sqs_secret(&signature.key_id)) {
-            return Err(match state.keyring.authorize(&signature.key_id, &[]).await {
-                Err(error) if error.kind == ErrorKind::Unauthorized => error.into(),
-                _ => Code::SignatureDoesNotMatch.because(
-                    "the signature does not match; check the secret access key, and that no proxy \
-                     changes the Host header or the path",
-                ),
-            });
+            refuse_unknown_key().await?;
+            return Err(Code::SignatureDoesNotMatch.because(
+                "the signature does not match; check the secret access key, and that no proxy \
+                 changes the Host header or the path",
+            ));
         }
         let protocol = Protocol::of(&request);
         let input = protocol.read(&request, body)?;

@@ -36,7 +36,7 @@ impl NewMessage {
         let (size, limit) = (self.size(), settings.sqs.max_message_bytes as usize);
         if size > limit {
             return Err(ErrorKind::MessageTooLarge.because(format!(
-                "messageBody: with its attributes it is {size} bytes, and the limit is {limit}"
+                "the message's body and attributes are {size} bytes, and the limit is {limit}"
             )));
         }
         if !name.is_fifo() {

@@ -22,7 +22,7 @@ pub fn is_sqs_char(c: char) -> bool {
 pub struct MessageAttributes(BTreeMap<String, AttributeValue>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"an object such as {"value": "text"}"#)]
 pub struct AttributeValue {
     /// `String`, `Number` or `Binary`, with an optional `.label` of your own.
     #[serde(rename = "type", default = "string_type")]
@@ -64,7 +64,9 @@ impl AttributeValue {
             "String" if value.chars().all(is_sqs_char) => Ok(()),
             "String" => Err("its value has a control character; use the type Binary"),
             "Number" if is_number(value) => Ok(()),
-            "Number" => Err("its value must be a decimal number of at most 38 digits"),
+            "Number" => {
+                Err("its value must be a number of at most 38 digits, from 1e-128 to 1e126 in size")
+            }
             "Binary" if BASE64_STANDARD.decode(value).is_ok() => Ok(()),
             "Binary" => Err("its value must be base64"),
             _ => Err("its type must be String, Number or Binary, with an optional '.label'"),
@@ -75,7 +77,7 @@ impl AttributeValue {
 fn is_number(text: &str) -> bool {
     let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
     let significant = mantissa.trim_matches(['+', '-', '0', '.']);
-    text.parse::<f64>().is_ok_and(f64::is_finite)
+    text.parse::<f64>().is_ok_and(|n| significant.is_empty() || (1e-128..=1e126).contains(&n.abs()))
         && significant.bytes().filter(u8::is_ascii_digit).count() <= NUMBER_DIGITS
 }
 
@@ -175,7 +177,7 @@ mod tests {
         for good in ["0", "-1.5", "+3", "1e10", ".5", &nines, &format!("000{nines}000")] {
             assert!(accepts("n", "Number.int", good), "{good}");
         }
-        for bad in ["", "one", "NaN", "inf", "1 ", "0x10", &"9".repeat(39)] {
+        for bad in ["", "one", "NaN", "inf", "1 ", "0x10", "1e127", "1e-129", &"9".repeat(39)] {
             assert!(!accepts("n", "Number", bad), "{bad}");
         }
         assert!(accepts("b", "Binary.png", "AAEC"));

@@ -51,6 +51,9 @@ pub struct SqsSettings {
     pub max_message_bytes: u32,
     pub receive_wait_seconds: u32,
     pub deduplicate_per_group: bool,
+    /// Set with a `RedrivePolicy`: a message with no deliveries left stays until the next
+    /// receive, so a consumer that finishes late can still delete it.
+    pub dead_letters_on_receive: bool,
     pub redrive_allow_policy: Option<RedriveAllowPolicy>,
     /// Attributes that are read back but change nothing, such as `Policy`, by their SQS names.
     pub inert: BTreeMap<String, String>,
@@ -63,6 +66,7 @@ impl Default for SqsSettings {
             max_message_bytes: *limits::sqs::MESSAGE_BYTES.end(),
             receive_wait_seconds: 0,
             deduplicate_per_group: false,
+            dead_letters_on_receive: false,
             redrive_allow_policy: None,
             inert: BTreeMap::new(),
             tags: BTreeMap::new(),

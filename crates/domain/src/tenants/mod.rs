@@ -77,4 +77,5 @@ pub struct TenantChanges {
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
     pub queues: u64,
+    pub rooms: u64,
 }

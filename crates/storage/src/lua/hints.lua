@@ -14,10 +14,19 @@ function hints.wake_all(topic)
   hints.wake(topic, 1e9)
 end
 
--- Enters `address` in its partition's index of due work, and tells the reapers when to come.
-function hints.schedule(index, address, at)
-  redis.call('ZADD', index, at, address)
-  redis.call('PUBLISH', CHANNEL, string.format('due %d %s', math.max(0, at - clock.now), address))
+-- Moves `address` in its partition's index of due work, and tells the reapers when to come.
+-- Infinity means that nothing is due. The hash `meta` keeps a copy, as `due_at`.
+function hints.reschedule(index, meta, address, from, to)
+  if to == from then
+    return
+  elseif to == math.huge then
+    redis.call('HDEL', meta, 'due_at')
+    redis.call('ZREM', index, address)
+  else
+    redis.call('ZADD', index, to, address)
+    redis.call('HSET', meta, 'due_at', to)
+    redis.call('PUBLISH', CHANNEL, string.format('due %d %s', math.max(0, to - clock.now), address))
+  end
 end
 
 return hints

@@ -7,7 +7,7 @@ use usher_domain::{
 };
 
 use super::{QueueStore, Token, binary, if_found, rules};
-use crate::{reply::to_json, script::script};
+use crate::{keys::Kind, reply::to_json, script::script};
 
 /// How often a call starts over because another changed the queue under it.
 pub(super) const RACE_ATTEMPTS: usize = 32;
@@ -29,16 +29,9 @@ impl QueueStore {
                 return Ok(Creation::Existed(queue));
             }
             self.check_target(settings.attributes.dead_letter_target_arn.as_ref()).await?;
-            self.tenant.profile().await?;
-            if !self.run(script!("lua/create.lua"), self.encode(settings)?).await?.flag()? {
+            let create = self.run(script!("lua/create.lua"), self.encode(settings)?);
+            if !self.tenant.adding(Kind::Queue, self.name.as_str(), create).await?.flag()? {
                 continue;
-            }
-            // If the tenant was deleted just now, the reaper may have passed this partition.
-            if let Err(error) = self.tenant.profile().await {
-                if error.kind == ErrorKind::TenantNotFound {
-                    if_found(self.delete().await)?;
-                }
-                return Err(error);
             }
             if let Some(queue) = if_found(self.describe().await)? {
                 return Ok(Creation::Created(queue));

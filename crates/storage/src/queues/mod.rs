@@ -14,29 +14,27 @@ mod redrive;
 mod rules;
 mod send;
 
-use std::hash::{Hash, Hasher};
+use std::time::Duration;
 
 use fred::types::Value;
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
 
 pub use self::{
     acknowledge::merge_outcomes,
-    catalog::{CatalogEntry, NamePattern},
+    catalog::CatalogEntry,
     lifecycle::Creation,
     peek::Page,
     receive::{Leased, Receive},
     redrive::Redriven,
 };
 use crate::{
-    Secret, Signer, Store, TenantStore, coalesce::Coalescer, keys, reply::Reply, script::Script,
+    Secret, Signer, Store, TenantStore,
+    coalesce::Coalescer,
+    connection::COMMAND_TIMEOUT,
+    keys::Kind,
+    reply::{Reply, Token, binary, if_found},
+    script::Script,
 };
-
-/// A random value that tells one generation, revision, lease or move from another.
-type Token = [u8; 8];
-
-fn binary(bytes: &[u8]) -> Value {
-    Value::Bytes(bytes.to_vec().into())
-}
 
 /// What all queues share within one server.
 pub(crate) struct Shared {
@@ -62,7 +60,7 @@ impl Shared {
 }
 
 /// One of a tenant's queues, which need not exist.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct QueueStore {
     tenant: TenantStore,
     name: QueueName,
@@ -88,39 +86,26 @@ impl QueueStore {
     }
 
     fn address(&self) -> String {
-        keys::queue_address(&self.tenant.id, &self.name)
+        Kind::Queue.address(&self.tenant.id, self.name.as_str())
     }
 
     /// Every queue script answers nil when there is no queue.
     async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
-        let keys = keys::queue(&self.tenant.id, &self.name);
-        let reply = self.store().redis().run(script, keys, args).await?;
+        self.run_within(COMMAND_TIMEOUT, script, args).await
+    }
+
+    async fn run_within(
+        &self,
+        timeout: Duration,
+        script: &Script,
+        args: Vec<Value>,
+    ) -> Result<Reply> {
+        let keys = Kind::Queue.keys(&self.tenant.id, self.name.as_str());
+        let reply = self.store().redis().run_within(timeout, script, keys, args).await?;
         reply.present().ok_or_else(|| self.not_found())
     }
 
     fn not_found(&self) -> Error {
         ErrorKind::QueueNotFound.because(format!("there is no queue named '{}'", self.name))
-    }
-}
-
-impl PartialEq for QueueStore {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.tenant.id, &self.name) == (&other.tenant.id, &other.name)
-    }
-}
-
-impl Eq for QueueStore {}
-
-impl Hash for QueueStore {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.tenant.id, &self.name).hash(state);
-    }
-}
-
-/// Turns "there is no such queue" into `None`.
-pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.kind == ErrorKind::QueueNotFound => Ok(None),
-        result => result.map(Some),
     }
 }

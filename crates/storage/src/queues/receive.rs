@@ -4,7 +4,10 @@ use std::{pin::pin, time::Duration};
 
 use bytes::BufMut;
 use fred::types::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout, timeout_at},
+};
 use usher_domain::{
     ErrorKind, Result,
     limits::{self, MaxMessages, VisibilitySeconds},
@@ -14,6 +17,7 @@ use usher_domain::{
 use super::{QueueStore, Token, binary, receipt::Receipt, record::Stored};
 use crate::{
     coalesce::{Call, Weight},
+    connection::{COMMAND_TIMEOUT, LATEST_REPLY, unanswered},
     script::script,
 };
 
@@ -90,6 +94,25 @@ pub struct Attempt {
 }
 
 impl ReceiveCall {
+    async fn lease(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Attempt>> {
+        let lease = binary(&rand::random::<Token>());
+        let args = [lease].into_iter().chain(calls.iter().map(Self::argument)).collect();
+        let [generation, default_wait, more, in_flight, counts, messages] =
+            queue.run_within(LATEST_REPLY, script!("lua/receive.lua"), args).await?.fields()?;
+        let (generation, default_wait) = (generation.array()?, default_wait.int()?);
+        let (more_may_be_ready, in_flight) = (more.flag()?, in_flight.int()?);
+        let mut messages = Stored::list(messages)?.into_iter();
+        counts.rows(|[count]| {
+            let messages = messages.by_ref().take(count.int()?).collect();
+            Ok(Attempt {
+                leased: Leased { queue: queue.clone(), generation, messages },
+                default_wait: Duration::from_millis(default_wait),
+                more_may_be_ready,
+                in_flight,
+            })
+        })
+    }
+
     fn argument(&self) -> Value {
         let Receive { max_messages, visibility, attempt_id, dialect, .. } = &self.request;
         let mut argument = Vec::with_capacity(18);
@@ -113,23 +136,13 @@ impl Call for ReceiveCall {
         Weight { items: self.request.max_messages.get() as usize, bytes: 0 }
     }
 
+    /// A script that is late still runs. Its reply is awaited after the callers have been told
+    /// that it failed, so that dropping the reply gives back what the script leased.
     async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Attempt>> {
-        let lease = binary(&rand::random::<Token>());
-        let args = [lease].into_iter().chain(calls.iter().map(Self::argument)).collect();
-        let [generation, default_wait, more, in_flight, counts, messages] =
-            queue.run(script!("lua/receive.lua"), args).await?.fields()?;
-        let (generation, default_wait) = (generation.array()?, default_wait.int()?);
-        let (more_may_be_ready, in_flight) = (more.flag()?, in_flight.int()?);
-        let mut messages = Stored::list(messages)?.into_iter();
-        counts.rows(|[count]| {
-            let messages = messages.by_ref().take(count.int()?).collect();
-            Ok(Attempt {
-                leased: Leased { queue: queue.clone(), generation, messages },
-                default_wait: Duration::from_millis(default_wait),
-                more_may_be_ready,
-                in_flight,
-            })
-        })
+        let (sender, attempts) = oneshot::channel();
+        let owned = queue.clone();
+        queue.store().spawn(async move { _ = sender.send(Self::lease(&owned, calls).await) });
+        timeout(COMMAND_TIMEOUT, attempts).await.ok().and_then(Result::ok).ok_or_else(unanswered)?
     }
 }
 

@@ -7,11 +7,7 @@ use usher_domain::{
 };
 
 use super::QueueStore;
-use crate::reply::to_json;
-
-pub fn millis(seconds: u32) -> u64 {
-    u64::from(seconds) * 1000
-}
+use crate::reply::{millis, to_json};
 
 #[derive(Serialize)]
 struct Rules<'a> {
@@ -21,6 +17,7 @@ struct Rules<'a> {
     delay: u64,
     wait: u64,
     deduplicate_per_group: bool,
+    dead_letters_on_receive: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     retention: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,6 +42,7 @@ pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
         delay: millis(attributes.delay_seconds.get()),
         wait: millis(sqs.receive_wait_seconds),
         deduplicate_per_group: sqs.deduplicate_per_group,
+        dead_letters_on_receive: sqs.dead_letters_on_receive,
         retention: attributes.retention_seconds.map(|seconds| millis(seconds.get())),
         max_receives: attributes.max_receive_count.map(|count| count.get()),
         target: attributes.dead_letter_target_arn.as_ref().map(|target| target.queue()),

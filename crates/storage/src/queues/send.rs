@@ -20,10 +20,10 @@ use super::{
     binary,
     lifecycle::{RACE_ATTEMPTS, contended},
     record,
-    rules::millis,
 };
 use crate::{
     coalesce::{Call, Weight},
+    reply::millis,
     script::script,
 };
 

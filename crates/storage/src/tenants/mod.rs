@@ -13,7 +13,8 @@ use usher_domain::{
 
 pub use self::api_keys::{Credential, KeyRecord};
 use crate::{
-    Store, TenantStore, keys,
+    Store, TenantStore,
+    keys::{self, Kind},
     reply::{Reply, to_json},
     script::{Script, script},
 };
@@ -83,7 +84,8 @@ impl TenantStore {
     }
 
     pub async fn usage(&self) -> Result<Usage> {
-        Ok(Usage { queues: self.catalog().await?.len() as u64 })
+        let count = async |kind| Ok::<_, Error>(self.catalog(kind).await?.len() as u64);
+        Ok(Usage { queues: count(Kind::Queue).await?, rooms: count(Kind::Room).await? })
     }
 
     pub async fn change(&self, changes: &TenantChanges) -> Result<Tenant> {

@@ -3,7 +3,11 @@
 
 use usher_domain::Result;
 
-use crate::{Partition, Store, TenantStore, keys, queues::if_found};
+use crate::{
+    Partition, Store, TenantStore,
+    keys::{self, Kind},
+    reply::if_found,
+};
 
 const THINGS_PER_STEP: &str = "16";
 
@@ -17,13 +21,41 @@ impl Store {
 impl TenantStore {
     /// Removes a few of the tenant's things from a partition, and returns how many it found.
     pub async fn remove_some(&self, partition: Partition) -> Result<usize> {
-        let catalog = keys::queue_catalog(&self.id, partition);
-        let names = self.store.redis().call("HRANDFIELD", &[&catalog, THINGS_PER_STEP]).await?;
-        let queues = names.rows(|[name]| Ok(self.queue(name.parse()?)))?;
-        for queue in &queues {
-            if_found(queue.delete().await)?;
+        let mut found = 0;
+        for kind in Kind::ALL {
+            let catalog = kind.catalog(&self.id, partition);
+            let names = self.store.redis().call("HRANDFIELD", &[&catalog, THINGS_PER_STEP]).await?;
+            for name in names.rows(|[name]| name.parse::<String>())? {
+                self.remove(kind, &name).await?;
+                found += 1;
+            }
         }
-        Ok(queues.len())
+        Ok(found)
+    }
+
+    /// Runs `create`, and leaves nothing behind if the tenant is deleted meanwhile, when the
+    /// reaper may already have passed the thing's partition.
+    pub(crate) async fn adding<T>(
+        &self,
+        kind: Kind,
+        name: &str,
+        create: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.profile().await?;
+        let created = create.await?;
+        if self.find_profile().await?.is_none() {
+            self.remove(kind, name).await?;
+            return Err(self.not_found());
+        }
+        Ok(created)
+    }
+
+    async fn remove(&self, kind: Kind, name: &str) -> Result<()> {
+        let removed = match kind {
+            Kind::Queue => self.queue(name.parse()?).delete().await,
+            Kind::Room => self.room(name.parse()?).delete().await,
+        };
+        if_found(removed).map(drop)
     }
 
     pub async fn finish_removal(&self) -> Result<()> {

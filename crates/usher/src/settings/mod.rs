@@ -2,10 +2,11 @@
 
 mod sources;
 
-use std::{num::NonZero, path::PathBuf};
+use std::{net::IpAddr, num::NonZero, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
+use ipnet::IpNet;
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 use url::Url;
@@ -45,6 +46,9 @@ pub struct Flags {
     /// The address at which callers reach the server [default: each request's Host]
     #[arg(long, value_name = "URL")]
     public_url: Option<String>,
+    /// Addresses or networks, with commas between, whose X-Forwarded-* headers count [default: none]
+    #[arg(long, value_name = "LIST")]
+    trusted_proxies: Option<String>,
     /// Threads that serve HTTP [default: one for each core]
     #[arg(long, value_name = "COUNT")]
     workers: Option<String>,
@@ -61,6 +65,7 @@ pub struct Settings {
     pub store: StoreSettings,
     pub durability: Durability,
     pub public_url: Option<String>,
+    pub trusted_proxies: Vec<IpNet>,
     pub workers: Option<NonZero<usize>>,
     pub log_format: LogFormat,
     pub log_level: LevelFilter,
@@ -93,6 +98,7 @@ impl Settings {
         let admin_token = sources.take("admin_token", parse_credential)?;
         let secret = sources.take("secret", parse_credential)?;
         let public_url = sources.take("public_url", parse_public_url)?;
+        let trusted_proxies = sources.take("trusted_proxies", parse_networks)?;
         let workers = sources.take("workers", parse_workers)?;
         let log_format = sources.take("log_format", |text| {
             LogFormat::from_str(text, true).map_err(|_| anyhow!("must be text or json"))
@@ -118,6 +124,7 @@ impl Settings {
             store,
             durability: durability.unwrap_or(Durability::Strict),
             public_url,
+            trusted_proxies: trusted_proxies.unwrap_or_default(),
             workers,
             log_format: log_format.unwrap_or(LogFormat::Text),
             log_level: log_level.unwrap_or(LevelFilter::INFO),
@@ -175,6 +182,14 @@ fn parse_public_url(text: &str) -> Result<String> {
     let url = Url::parse(text).ok().filter(is_base);
     let url = url.context("must be a URL such as https://usher.example.com")?;
     Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+fn parse_networks(text: &str) -> Result<Vec<IpNet>> {
+    let network = |item: &str| {
+        let parsed = item.parse().or_else(|_| item.parse::<IpAddr>().map(IpNet::from));
+        parsed.map_err(|_| anyhow!("'{item}' is not an address, or a network such as 10.0.0.0/8"))
+    };
+    text.split([',', ' ']).filter(|item| !item.is_empty()).map(network).collect()
 }
 
 fn parse_workers(text: &str) -> Result<NonZero<usize>> {

@@ -53,7 +53,7 @@ impl Sources {
             }
             let label = label(&key);
             let text =
-                value.into_string().map_err(|_| anyhow!("{label} must be a single value"))?;
+                as_text(value).with_context(|| format!("{label} must be a value, not a table"))?;
             if !text.trim().is_empty() {
                 let given = Given { text: text.trim().to_owned(), label };
                 self.given.insert(key.to_lowercase().replace('-', "_"), given);
@@ -83,6 +83,16 @@ impl Sources {
             );
         }
         Ok(())
+    }
+}
+
+/// A list in a file reads like one with commas in a variable.
+fn as_text(value: config::Value) -> Option<String> {
+    match value.kind {
+        config::ValueKind::Array(items) => {
+            Some(items.into_iter().map(as_text).collect::<Option<Vec<_>>>()?.join(","))
+        }
+        _ => value.into_string().ok(),
     }
 }
 

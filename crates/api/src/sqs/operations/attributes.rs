@@ -92,6 +92,12 @@ fn show_redrive_policy(caller: &Caller<'_>, attributes: &QueueAttributes) -> Opt
     Some(json!({"deadLetterTargetArn": arn, "maxReceiveCount": count}).to_string())
 }
 
+/// Policies are the same whatever their spacing.
+pub fn is_same(left: Option<&String>, right: Option<&String>) -> bool {
+    let as_json = |text: Option<&String>| serde_json::from_str::<Map<String, Value>>(text?).ok();
+    left == right || (as_json(left).is_some() && as_json(left) == as_json(right))
+}
+
 pub fn select(caller: &Caller<'_>, queue: &Queue, names: &[String]) -> SqsResult<Attributes> {
     let mut shown = show(caller, queue);
     let is_known = |name: &str| {
@@ -107,6 +113,14 @@ pub fn select(caller: &Caller<'_>, queue: &Queue, names: &[String]) -> SqsResult
 pub fn apply(queue: &QueueName, settings: &mut QueueSettings, given: &Attributes) -> SqsResult<()> {
     for (name, value) in given {
         apply_one(queue, settings, &Given { name, value })?;
+    }
+    let limits_per_group =
+        settings.sqs.inert.get(THROUGHPUT_LIMIT).is_some_and(|limit| limit != "perQueue");
+    if limits_per_group && !settings.sqs.deduplicate_per_group {
+        let message = format!(
+            "{THROUGHPUT_LIMIT} can be perMessageGroupId only if DeduplicationScope is messageGroup"
+        );
+        return Err(Code::InvalidAttributeValue.because(message));
     }
     // A queue has one kind of encryption at most, so choosing either drops the other.
     let chooses_kms = given.get(KMS_KEY).is_some_and(|key| !key.is_empty());
@@ -146,6 +160,7 @@ fn apply_one(queue: &QueueName, settings: &mut QueueSettings, given: &Given<'_>)
         "RedrivePolicy" => {
             (attributes.dead_letter_target_arn, attributes.max_receive_count) =
                 given.redrive_policy()?.unzip();
+            extra.dead_letters_on_receive = attributes.dead_letter_target_arn.is_some();
         }
         "RedriveAllowPolicy" => extra.redrive_allow_policy = given.redrive_allow_policy()?,
         POLICY | KMS_KEY if given.value.is_empty() => _ = extra.inert.remove(given.name),
@@ -230,8 +245,12 @@ impl Given<'_> {
             return Ok(None);
         }
         let invalid = |reason: String| Fault::invalid(format!("RedriveAllowPolicy: {reason}"));
-        let policy =
-            serde_json::from_str(self.value).map_err(|error| invalid(error.to_string()))?;
+        let policy = serde_json::from_str(self.value).map_err(|_| {
+            invalid(
+                "redrivePermission must be allowAll, denyAll, or byQueue with sourceQueueArns"
+                    .into(),
+            )
+        })?;
         if let RedriveAllowPolicy::ByQueue { source_queue_arns: arns } = &policy
             && !((1..=sqs::REDRIVE_SOURCES).contains(&arns.len())
                 && arns.iter().all(|arn| arn.parse::<QueueArn>().is_ok()))

@@ -16,13 +16,17 @@ use crate::sqs::{
 pub struct Batch<T> {
     pub queue_url: Option<String>,
     #[serde(default = "Entries::default")]
-    entries: Entries<Entry<T>>,
+    entries: Entries<T>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// What a batch is made of.
+pub trait HasId {
+    fn id(&self) -> &str;
+}
+
+#[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Entry<T> {
-    #[serde(default)]
     id: String,
     #[serde(flatten)]
     fields: T,
@@ -48,7 +52,7 @@ pub struct Results<T> {
 /// A batch's ids, in order.
 pub struct Ids(Vec<String>);
 
-impl<T> Batch<T> {
+impl<T: HasId> Batch<T> {
     pub fn split(self) -> SqsResult<(Ids, Vec<T>)> {
         let Entries { kept, count } = self.entries;
         if count == 0 {
@@ -59,7 +63,7 @@ impl<T> Batch<T> {
                 .because(format!("a batch may have {BATCH_ITEMS} entries, not {count}")));
         }
         let mut seen = BTreeSet::new();
-        for Entry { id, .. } in &kept {
+        for id in kept.iter().map(T::id) {
             if !is_identifier(id) {
                 return Err(Code::InvalidEntryId
                     .because("an entry's Id must be 1 to 80 letters, digits, '-' and '_'"));
@@ -68,8 +72,7 @@ impl<T> Batch<T> {
                 return Err(Code::IdsNotDistinct.because(format!("Id {id} is repeated")));
             }
         }
-        let (ids, entries) = kept.into_iter().map(|entry| (entry.id, entry.fields)).unzip();
-        Ok((Ids(ids), entries))
+        Ok((Ids(kept.iter().map(|entry| entry.id().to_owned()).collect()), kept))
     }
 }
 

@@ -61,7 +61,7 @@ pub async fn start(caller: &Caller<'_>, input: Start) -> SqsResult<Started> {
         .map(|rate| rate.within("MaxNumberOfMessagesPerSecond", limits::sqs::MOVE_RATE))
         .transpose()?;
     let source = existing_queue(caller, "SourceArn", &source_arn).await?;
-    let catalog = caller.tenant.catalog().await?;
+    let catalog = caller.tenant.queue_catalog().await?;
     if !catalog.iter().any(|entry| entry.dead_letter_target.as_ref() == Some(source.name())) {
         return Err(Fault::invalid("the source must be the dead-letter queue of another queue"));
     }

@@ -51,7 +51,8 @@ pub async fn create_queue(caller: &Caller<'_>, input: CreateQueue) -> SqsResult<
         let (has, wants) = (attributes::show(caller, &queue), attributes::show(caller, &wanted));
         // Equal settings can read differently, as when ARNs differ only in their regions.
         if wanted.settings != queue.settings
-            && let Some(differing) = given.keys().find(|name| has.get(*name) != wants.get(*name))
+            && let Some(differing) =
+                given.keys().find(|name| !attributes::is_same(has.get(*name), wants.get(*name)))
         {
             return Err(Code::QueueNameExists.because(format!(
                 "A queue already exists with the same name and a different value for attribute {differing}"
@@ -80,7 +81,13 @@ pub async fn delete_queue(caller: &Caller<'_>, input: QueueOnly) -> SqsResult<()
 }
 
 pub async fn purge_queue(caller: &Caller<'_>, input: QueueOnly) -> SqsResult<()> {
-    Ok(caller.queue(input.queue_url.as_deref())?.purge().await.map(drop)?)
+    let queue = caller.queue(input.queue_url.as_deref())?;
+    queue.purge().await?;
+    // To SQS, messages that wait for a missing dead-letter queue are still this queue's.
+    if queue.describe().await?.settings.sqs.dead_letters_on_receive {
+        queue.purge_dead_letters().await?;
+    }
+    Ok(())
 }
 
 #[derive(Deserialize)]
@@ -119,11 +126,16 @@ impl ListQueues {
         let range = limits::sqs::LIST_RESULTS;
         let limit =
             self.max_results.map_or(Ok(*range.end()), |limit| limit.within("MaxResults", range))?;
-        let after = BASE64_STANDARD
-            .decode(self.next_token.as_deref().unwrap_or_default())
-            .map_err(|_| Fault::invalid("NextToken must be one that an earlier call gave"))?;
-        let mut entries = caller.tenant.catalog().await?;
-        entries.retain(|entry| keep(entry) && entry.name.as_str().as_bytes() > after.as_slice());
+        let after = self.next_token.as_deref().filter(|token| !token.is_empty()).map(|token| {
+            let name = BASE64_STANDARD
+                .decode(token)
+                .ok()
+                .and_then(|name| String::from_utf8(name).ok()?.parse().ok());
+            name.ok_or_else(|| Fault::invalid("NextToken must be one that an earlier call gave"))
+        });
+        let after: Option<QueueName> = after.transpose()?;
+        let mut entries = caller.tenant.queue_catalog().await?;
+        entries.retain(|entry| keep(entry) && Some(&entry.name) > after.as_ref());
         let has_more = entries.len() > limit as usize && self.max_results.is_some();
         entries.truncate(limit as usize);
         Ok(QueueList {
@@ -184,6 +196,9 @@ pub struct SetQueueAttributes {
 
 pub async fn set_queue_attributes(caller: &Caller<'_>, input: SetQueueAttributes) -> SqsResult<()> {
     let queue = caller.queue(input.queue_url.as_deref())?;
-    let given = input.attributes.ok_or_else(|| Fault::missing("Attribute.Name"))?;
+    let given = input
+        .attributes
+        .filter(|given| !given.is_empty())
+        .ok_or_else(|| Fault::missing("Attribute.Name"))?;
     queue.configure(|settings| attributes::apply(queue.name(), settings, &given)).await.map(drop)
 }

@@ -5,7 +5,7 @@ use usher_domain::{limits::VisibilitySeconds, queues::Dialect};
 use usher_storage::queues::{QueueStore, merge_outcomes};
 
 use super::{
-    batch::{self, Batch, Results},
+    batch::{self, Batch, HasId, Results},
     required,
 };
 use crate::sqs::{
@@ -18,6 +18,8 @@ use crate::sqs::{
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct WithReceipt {
+    #[serde(default)]
+    id: String,
     queue_url: Option<String>,
     receipt_handle: Option<String>,
     visibility_timeout: Option<Number>,
@@ -55,6 +57,12 @@ pub async fn change_visibility_batch(
     let queue = caller.queue(input.queue_url.as_deref())?;
     let (ids, entries) = input.split()?;
     Ok(ids.results(change_all(&queue, &entries).await?))
+}
+
+impl HasId for WithReceipt {
+    fn id(&self) -> &str {
+        &self.id
+    }
 }
 
 impl WithReceipt {

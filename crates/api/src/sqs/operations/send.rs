@@ -7,7 +7,7 @@ use usher_storage::queues::{QueueStore, merge_outcomes};
 use uuid::Uuid;
 
 use super::{
-    batch::{self, Batch, Results},
+    batch::{self, Batch, HasId, Results},
     checked,
     message_attributes::{self, WireAttributes, body_digest, digest},
     required,
@@ -15,7 +15,7 @@ use super::{
 use crate::sqs::{
     Caller,
     fault::{Code, Fault, SqsResult},
-    wire::Number,
+    wire::{Number, RawText},
 };
 
 const TRACE_HEADER: &str = "AWSTraceHeader";
@@ -24,8 +24,10 @@ const TRACE_HEADER: &str = "AWSTraceHeader";
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct SendMessage {
+    #[serde(default)]
+    id: String,
     queue_url: Option<String>,
-    message_body: Option<String>,
+    message_body: Option<RawText>,
     delay_seconds: Option<Number>,
     message_attributes: Option<WireAttributes>,
     message_system_attributes: Option<WireAttributes>,
@@ -111,9 +113,19 @@ async fn send_all(
     Ok(merge_outcomes(checks, sent))
 }
 
+impl HasId for SendMessage {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
 impl SendMessage {
     fn prepare(self, caller: &Caller<'_>, queue: &QueueStore) -> SqsResult<(NewMessage, Digests)> {
-        let body = required("MessageBody", self.message_body)?;
+        let body = self.message_body.map(|RawText(bytes)| String::from_utf8(bytes)).transpose();
+        let body = body.map_err(|_| {
+            Code::InvalidMessageContents.because("the body holds half of a character")
+        })?;
+        let body = required("MessageBody", body)?;
         if let Some(c) = body.chars().find(|c| !is_sqs_char(*c)) {
             let message =
                 format!("the body holds U+{:04X}, which SQS does not allow", u32::from(c));

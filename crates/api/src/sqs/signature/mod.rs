@@ -117,6 +117,12 @@ impl Signature {
         if !names().any(|name| name == "host") || !names().is_sorted_by(|a, b| a < b) {
             return Err(incomplete("SignedHeaders, in order and with host"));
         }
+        // It names the operation, so whoever held a presigned URL could otherwise choose another.
+        if request.headers().contains_key("x-amz-target")
+            && !names().any(|name| name == "x-amz-target")
+        {
+            return Err(mismatch("X-Amz-Target must be among the SignedHeaders".to_owned()));
+        }
         let key_id = key_id
             .parse()
             .map_err(|_| Code::InvalidClientTokenId.because("there is no such access key id"))?;

@@ -12,7 +12,7 @@ use usher_domain::{Error, limits};
 
 pub use self::{
     query::form_pairs,
-    values::{Entries, Number},
+    values::{Entries, Number, RawText},
     xml::writable as writable_in_xml,
 };
 use super::fault::{Code, Fault, SqsResult};

@@ -43,6 +43,34 @@ impl Number {
     }
 }
 
+/// A string that may hold a lone surrogate, as one that was cut short can. Reading it as a
+/// `String` would fail the whole request, and not just its own entry.
+pub struct RawText(pub Vec<u8>);
+
+impl<'de> Deserialize<'de> for RawText {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Bytes;
+
+        impl de::Visitor<'_> for Bytes {
+            type Value = RawText;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<RawText, E> {
+                Ok(RawText(bytes.into()))
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<RawText, E> {
+                Ok(RawText(text.into()))
+            }
+        }
+
+        input.deserialize_bytes(Bytes)
+    }
+}
+
 /// A batch's entries. Those past the limit are counted, but not kept.
 pub struct Entries<T> {
     pub kept: Vec<T>,

@@ -31,10 +31,10 @@ local function change(receipt)
     return receipts.TOO_LONG
   end
 
-  message.hidden_until, message.adjusted = now + receipt.timeout, 1
+  message.hidden_until, message.adjusted = now + receipt.timeout, envelope.TIMEOUT_CHANGED
   if receipt.timeout > 0 then
     places.move({ message }, envelope.IN_FLIGHT)
-  elseif not queue.is_exhausted(message) then
+  elseif not queue.dies_unasked(message) then
     places.move({ message }, envelope.WAITING)
   elseif not fifo and queue.afford(message.size) then
     dead.park({ message }, envelope.DEAD)

@@ -6,6 +6,7 @@
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
+local groups = require 'queues.groups'
 local keys = require 'queues.keys'
 local move = require 'queues.move'
 local queue = require 'queues.queue'
@@ -33,17 +34,21 @@ local function next_move()
     end
     batch[i], new.ids[i] = message, message.id
   end
-  if new.target == '' then
+  if new.target ~= '' then
+    dead.mark(batch, envelope.IN_TRANSIT)
+    return new
+  elseif queue.rules.max_receives then
     -- The queue no longer has a target, so they are its own dead letters now.
     redis.call('ZREM', keys.outbox, unpack(new.ids))
-    return nil
+  else
+    -- It no longer dead-letters at all.
+    dead.revive(batch)
   end
-  dead.mark(batch, envelope.IN_TRANSIT)
-  return new
 end
 
 local current = move.load() or next_move()
 if not current then
+  groups.review_and_save()
   return {}
 end
 current.claimed_until = clock.now + CLAIM

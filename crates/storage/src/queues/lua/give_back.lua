@@ -15,7 +15,8 @@ end
 local messages = {}
 for _, receipt in ipairs(receipts.from_arguments()) do
   local message = receipt.message
-  if message and message.lease == receipt.lease then
+  -- A retry of the same attempt may hold the lease by now.
+  if message and message.lease == receipt.lease and message.adjusted == 0 then
     message.lease, message.receives = envelope.NO_LEASE, message.receives - 1
     if message.receives == 0 then
       message.first_received_at = 0

@@ -67,12 +67,13 @@ local function replay(caller)
   local attempt = cmsgpack.unpack(memo)
   local messages, size = envelope.load(keys.envelopes, attempt.ids), 0
   for _, message in ipairs(messages) do
-    if message.lease ~= attempt.lease or message.adjusted == 1 then
+    if message.lease ~= attempt.lease or message.adjusted == envelope.TIMEOUT_CHANGED then
       return false
     end
-    message.hidden_until, size = now + caller.timeout, size + message.size
+    message.hidden_until, message.adjusted = now + caller.timeout, envelope.REPLAYED
+    size = size + message.size
   end
-  if #messages < #attempt.ids then
+  if #messages < #attempt.ids or #messages > caller.wanted then
     return false
   elseif queue.afford(size) then
     places.move(messages, envelope.IN_FLIGHT)

@@ -3,6 +3,9 @@
 local envelope = {
   NO_LEASE = string.rep('\0', 8),
 
+  TIMEOUT_CHANGED = 1,
+  REPLAYED = 2, -- given again, to a retry of the same attempt
+
   -- Where a live message is.
   NEW = 'N', -- in no index yet
   LISTED = 'L', -- a ticket in `ready`
@@ -34,7 +37,7 @@ function envelope.new(id, place, sent_at, due_at, size)
     received_at = 0,
     hidden_until = 0,
     lease = envelope.NO_LEASE, -- names the latest delivery
-    adjusted = 0, -- 1 once that delivery's timeout was changed
+    adjusted = 0, -- TIMEOUT_CHANGED or REPLAYED, if that has happened to the delivery
     sequence = 0,
     group = '',
     source = '', -- the queue that dead-lettered it

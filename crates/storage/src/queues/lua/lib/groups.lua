@@ -28,11 +28,12 @@ local function headroom(group)
   return rules.max_in_flight - (redis.call('HGET', keys.busy, group) or 0)
 end
 
--- A FIFO group delivers up to its first message that is hidden or has no deliveries left.
+-- A FIFO group offers its messages up to the first that is hidden. Those with no deliveries left
+-- are offered apart from the others, so that they die only at the head of the line.
 local function fifo_prefix(line)
   local prefix = {}
   for i, message in ipairs(line) do
-    if message.place ~= envelope.WAITING or queue.is_exhausted(message) then
+    if message.place ~= envelope.WAITING or queue.is_exhausted(message) ~= queue.is_exhausted(line[1]) then
       break
     end
     -- The queue's delay may have been raised since the message was sent.
@@ -60,13 +61,22 @@ function groups.send_to_back(group)
   redis.call('ZADD', keys.ring, 'XX', queue.next_serial(), group)
 end
 
+local buried, buried_bytes = 0, 0
+
+-- What this script may not bury is left in the ring, for a receive to find.
+local function should_bury(head)
+  return rules.fifo and head.place == envelope.WAITING and queue.dies_unasked(head)
+    and buried < queue.STEP and buried_bytes < queue.BYTES_PER_SCRIPT
+end
+
 local function may_deliver(group)
   if group == '' then
     return redis.call('EXISTS', keys.ready, keys.returned) > 0
   end
   local head = front_of_line(group, 1)[1]
   -- A FIFO message dies only at the head of its line, so dead letters keep the group's order.
-  while rules.fifo and head and head.place == envelope.WAITING and queue.is_exhausted(head) do
+  while head and should_bury(head) do
+    buried, buried_bytes = buried + 1, buried_bytes + head.size
     dead.park({ head }, envelope.DEAD)
     head = front_of_line(group, 1)[1]
   end

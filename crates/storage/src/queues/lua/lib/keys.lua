@@ -1,4 +1,4 @@
--- The keys that every queue script is given, in the order of `keys::queue`.
+-- The keys that every queue script is given, in the order of `Kind::keys`.
 -- Ids are a UUID's 16 bytes, and times are milliseconds on the store's clock.
 return {
   meta = KEYS[1], -- hash: settings and counters

@@ -2,7 +2,7 @@
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
-local ready = require 'queues.ready'
+local sorted = require 'sorted'
 
 local LIFETIME = 5 * 60 * 1000
 -- `get` checks expiry itself, so removal can wait and be done many at a time.
@@ -25,12 +25,12 @@ function memos.put(name, value)
 end
 
 function memos.sweep()
-  local names = redis.call('ZRANGEBYSCORE', keys.memo_expiry, '-inf', clock.now, 'LIMIT', 0, queue.STEP)
+  local names = sorted.up_to(keys.memo_expiry, clock.now, queue.STEP)
   if #names > 0 then
     redis.call('HDEL', keys.memos, unpack(names))
     redis.call('ZREM', keys.memo_expiry, unpack(names))
   end
-  queue.needs_tending(ready.first_score(keys.memo_expiry) + SWEEP_SLACK)
+  queue.needs_tending(sorted.first_score(keys.memo_expiry) + SWEEP_SLACK)
 end
 
 return memos

@@ -72,6 +72,11 @@ function queue.is_exhausted(message)
     and (message.source == '' or rules.target ~= nil)
 end
 
+-- Under SQS's rule, an exhausted message stays until a receive reaches it.
+function queue.dies_unasked(message)
+  return not rules.dead_letters_on_receive and queue.is_exhausted(message)
+end
+
 -- Every script that writes ends with this.
 function queue.save()
   if queue.orphans ~= stored_orphans or serial ~= stored_serial then
@@ -80,13 +85,7 @@ function queue.save()
   if queue.behind then
     queue.needs_tending(clock.now)
   end
-  if queue.due_at == math.huge and stored_due_at ~= math.huge then
-    redis.call('HDEL', keys.meta, 'due_at')
-    redis.call('ZREM', keys.due, rules.address)
-  elseif queue.due_at ~= stored_due_at then
-    redis.call('HSET', keys.meta, 'due_at', queue.due_at)
-    hints.schedule(keys.due, rules.address, queue.due_at)
-  end
+  hints.reschedule(keys.due, keys.meta, rules.address, stored_due_at, queue.due_at)
   if queue.wakes > 0 then
     hints.wake(rules.address, queue.wakes)
   end

@@ -3,6 +3,7 @@ local clock = require 'clock'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
+local sorted = require 'sorted'
 
 local ready = {}
 
@@ -59,14 +60,11 @@ function ready.count()
     + redis.call('ZCARD', keys.grouped)
 end
 
-function ready.first_score(index)
-  return tonumber(redis.call('ZRANGE', index, 0, 0, 'WITHSCORES')[2]) or math.huge
-end
-
 -- When the oldest ready message became due; infinity if there is none.
 function ready.oldest_due_at()
   local head = ready.tickets(1)[1]
-  return math.min(head and head.due_at or math.huge, ready.first_score(keys.returned), ready.first_score(keys.grouped))
+  local listed = head and head.due_at or math.huge
+  return math.min(listed, sorted.first_score(keys.returned), sorted.first_score(keys.grouped))
 end
 
 return ready

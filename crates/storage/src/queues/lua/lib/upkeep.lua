@@ -7,13 +7,14 @@ local keys = require 'queues.keys'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
+local sorted = require 'sorted'
 
 local now, rules = clock.now, queue.rules
 
 local upkeep = {}
 
 local function scored_up_to(index, score)
-  local ids = redis.call('ZRANGEBYSCORE', index, '-inf', score, 'LIMIT', 0, queue.STEP)
+  local ids = sorted.up_to(index, score, queue.STEP)
   queue.behind = queue.behind or #ids == queue.STEP
   return (envelope.load(keys.envelopes, ids))
 end
@@ -33,7 +34,7 @@ local function end_leases()
       outcome = gone
     elseif message.hidden_until > now then
       outcome = still_leased -- it was scored by a retention that has since been raised
-    elseif queue.is_exhausted(message) then
+    elseif queue.dies_unasked(message) then
       if not queue.afford(message.size) then
         break
       end
@@ -89,8 +90,8 @@ end
 
 function upkeep.next_at()
   return math.min(
-    ready.first_score(keys.in_flight),
-    ready.first_score(keys.delayed) + places.delay_offset,
+    sorted.first_score(keys.in_flight),
+    sorted.first_score(keys.delayed) + places.delay_offset,
     ready.oldest_due_at() + (rules.retention or math.huge)
   )
 end

@@ -1,0 +1,67 @@
+//! The lists of a tenant's things. Each partition lists its own, in the script that makes or
+//! deletes the thing, so a list can never disagree with what exists.
+
+use futures_util::future::try_join_all;
+use usher_domain::{
+    Error, Result,
+    limits::{PageLimit, PageOffset},
+};
+use wildmatch::WildMatch;
+
+use crate::{
+    Partition, TenantStore,
+    keys::Kind,
+    reply::{Reply, if_found},
+};
+
+const PATTERN_CHARS: usize = 200;
+
+/// A substring, or a glob if it has `*` or `?`. Letter case is ignored.
+pub struct NamePattern(WildMatch);
+
+impl NamePattern {
+    pub fn new(pattern: &str) -> Result<Self> {
+        if pattern.chars().count() > PATTERN_CHARS {
+            return Err(Error::invalid(format!("namePattern: at most {PATTERN_CHARS} characters")));
+        }
+        let is_glob = pattern.contains(['*', '?']);
+        let glob = if is_glob { pattern.to_owned() } else { format!("*{pattern}*") };
+        Ok(Self(WildMatch::new_case_insensitive(&glob)))
+    }
+}
+
+pub struct Listing {
+    pub pattern: NamePattern,
+    pub limit: PageLimit,
+    pub offset: PageOffset,
+}
+
+impl TenantStore {
+    /// Every name, in order, with what its kind notes beside it.
+    pub(crate) async fn catalog(&self, kind: Kind) -> Result<Vec<(String, Reply)>> {
+        let partitions = try_join_all(Partition::all().map(|partition| async move {
+            let reply =
+                self.store.redis().call("HGETALL", &[&kind.catalog(&self.id, partition)]).await?;
+            reply.rows(|[name, note]| Ok((name.parse::<String>()?, note)))
+        }));
+        let mut entries: Vec<_> = partitions.await?.into_iter().flatten().collect();
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(entries)
+    }
+
+    /// Describes a page of the things that match, and counts them all.
+    pub(crate) async fn list<T>(
+        &self,
+        kind: Kind,
+        listing: &Listing,
+        describe: impl AsyncFn(&str) -> Result<T>,
+    ) -> Result<(Vec<T>, u64)> {
+        let mut entries = self.catalog(kind).await?;
+        entries.retain(|(name, _)| listing.pattern.0.matches(name));
+        let page =
+            entries.iter().skip(listing.offset.get() as usize).take(listing.limit.get() as usize);
+        let things =
+            try_join_all(page.map(async |(name, _)| if_found(describe(name).await))).await?;
+        Ok((things.into_iter().flatten().collect(), entries.len() as u64))
+    }
+}

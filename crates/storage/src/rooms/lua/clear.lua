@@ -1,0 +1,18 @@
+#!lua flags=allow-oom
+-- Empties the line and ends every session, which voids every pass.
+--   ARGV   name, 1 to delete the room as well
+--   Reply  1; nil if there is no room
+local keys = require 'rooms.keys'
+local room = require 'rooms.room'
+
+if not room.exists then
+  return nil
+end
+redis.call('UNLINK', keys.waiting, keys.stepped_over, keys.seen, keys.admitted, keys.sessions, keys.admissions,
+  keys.joins)
+if ARGV[2] == '1' then
+  redis.call('UNLINK', keys.meta)
+  redis.call('ZREM', keys.due, room.rules.address)
+  redis.call('HDEL', keys.catalog, ARGV[1])
+end
+return 1

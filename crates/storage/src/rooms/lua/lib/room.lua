@@ -1,0 +1,56 @@
+-- The room's settings and counters.
+local clock = require 'clock'
+local hints = require 'hints'
+local keys = require 'rooms.keys'
+
+local COUNTERS = {
+  'serial', -- the score of the last arrival
+  'lottery', -- where the scores of early visitors begin; 0 once the room is open
+  'total', -- how many have ever been admitted
+  'line_since', -- when somebody last found the line empty and had to wait
+  'join_minute', -- the minute that `keys.joins` counts
+}
+
+local meta = redis.call('HMGET', keys.meta, 'settings', 'rules', 'due_at', unpack(COUNTERS))
+local rules = cjson.decode(meta[2] or '{}')
+local stored_due_at = tonumber(meta[3]) or math.huge
+
+local room = {
+  -- The most visitors that one pass of housekeeping touches.
+  STEP = 500,
+
+  exists = meta[1] ~= false,
+  settings = meta[1],
+  -- See `Rules` in mod.rs.
+  rules = rules,
+  is_early = rules.mode ~= 'open' and (rules.opens_at or 0) > clock.now,
+  -- No housekeeping is needed before this time. Only tend.lua moves it later.
+  due_at = stored_due_at,
+}
+
+local stored = {}
+for i, name in ipairs(COUNTERS) do
+  stored[name] = tonumber(meta[3 + i]) or 0
+  room[name] = stored[name]
+end
+
+-- The draw is over, and its places may have been shown, so a later opening needs a new one.
+if not room.is_early and room.lottery ~= 0 then
+  room.lottery, room.line_since = 0, clock.now
+end
+
+function room.needs_tending(at)
+  room.due_at = math.min(room.due_at, math.max(at, clock.now))
+end
+
+-- Every script that writes ends with this.
+function room.save()
+  for _, name in ipairs(COUNTERS) do
+    if room[name] ~= stored[name] then
+      redis.call('HSET', keys.meta, name, room[name])
+    end
+  end
+  hints.reschedule(keys.due, keys.meta, rules.address, stored_due_at, room.due_at)
+end
+
+return room

@@ -1,0 +1,25 @@
+#!lua flags=allow-oom
+-- Makes a room or replaces its settings. It runs on a full store, so that a room can be paused.
+--   ARGV   name, settings, rules, 1 to replace the settings of a room that exists
+--   Reply  1 if the room is new, else 0
+local clock = require 'clock'
+local keys = require 'rooms.keys'
+local room = require 'rooms.room'
+
+local name, settings, rules, replaces = unpack(ARGV)
+
+if not room.exists then
+  redis.call('HSET', keys.catalog, name, '')
+  redis.call('HSET', keys.meta, 'settings', settings, 'rules', rules, 'created_at', clock.now)
+  return 1
+elseif replaces == '1' then
+  redis.call('HSET', keys.meta, 'settings', settings, 'rules', rules)
+  -- How fast the line moved before says little about how fast it will move now.
+  local old, new = room.rules, cjson.decode(rules)
+  if new.mode ~= old.mode or new.per_minute ~= old.per_minute or new.max_active ~= old.max_active then
+    room.line_since = clock.now
+  end
+  room.needs_tending(clock.now)
+  room.save()
+end
+return 0
