@@ -71,7 +71,7 @@ impl Connection {
 
     /// Fails unless the call succeeds.
     pub async fn post<'a, T: Deserialize<'a>>(&'a mut self, path: &str, body: &str) -> Result<T> {
-        let Response { status, body } = self.request("POST", path, body).await?;
+        let Response { status, body, .. } = self.request("POST", path, body).await?;
         ensure!(status < 300, "{path}: {status} {}", String::from_utf8_lossy(body));
         Ok(serde_json::from_slice(body)?)
     }

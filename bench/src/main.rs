@@ -1,6 +1,7 @@
 //! A load generator. It starts the `usher` binary beside it on a fresh data directory.
 
 mod http;
+mod locks;
 mod measure;
 mod queues;
 mod rooms;
@@ -8,6 +9,7 @@ mod server;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{measure::Plan, server::Server};
 
@@ -29,6 +31,8 @@ enum Workload {
         #[arg(long, default_value_t = 1_000_000)]
         messages: usize,
     },
+    /// Hand one lock over among 1, 64 and 10,000 contenders
+    Locks,
     /// Join, poll and pass the gate of a waiting room with a long line
     Rooms {
         #[arg(long, default_value_t = 1_000_000)]
@@ -39,10 +43,13 @@ enum Workload {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Cli { workload, plan } = Cli::parse();
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum })?;
     let server = Server::start().await?;
     match workload {
         Workload::Queues => queues::life_cycles(&server, &plan).await,
         Workload::Purge { messages } => queues::purge(&server, messages).await,
+        Workload::Locks => locks::hand_overs(&server, &plan).await,
         Workload::Rooms { waiting } => rooms::crowd(&server, &plan, waiting).await,
     }
 }

@@ -26,6 +26,11 @@ pub struct Plan {
 pub struct Rates(Vec<f64>);
 
 impl Rates {
+    pub fn new(mut rates: Vec<f64>) -> Self {
+        rates.sort_by(f64::total_cmp);
+        Self(rates)
+    }
+
     pub fn median(&self) -> f64 {
         self.0[self.0.len() / 2]
     }
@@ -59,7 +64,6 @@ impl Plan {
             let units: usize = try_join_all(loops).await?.into_iter().sum();
             rates.push(units as f64 / started.elapsed().as_secs_f64());
         }
-        rates.sort_by(f64::total_cmp);
-        Ok(Rates(rates))
+        Ok(Rates::new(rates))
     }
 }

@@ -16,6 +16,7 @@ async fn routes(stack: &Stack, scheme: &str) -> Vec<(String, String)> {
                     .replace("{keyId}", &text(&stack.tenant.created["keyId"]))
                     .replace("{queueName}", "orders")
                     .replace("{roomName}", "sale")
+                    .replace("{lockName}", "report")
                     .replace("{messageId}", "0198c0de-0000-7000-8000-000000000000");
                 routes.push((method.to_uppercase(), path));
             }
@@ -86,6 +87,7 @@ async fn every_route_refuses_missing_wrong_revoked_and_deactivated_keys() {
 async fn each_scope_opens_only_its_own_routes() {
     let stack = Stack::start().await;
     let scopes_for = |method: &str, path: &str| match (method, path.rsplit('/').next().unwrap()) {
+        _ if path.contains("/locks") => vec!["locks"],
         _ if !path.contains("/queues") => vec!["rooms"],
         ("POST", "messages" | "batch") => vec!["send"],
         ("POST", "receive" | "delete" | "visibility") => vec!["receive"],

@@ -6,6 +6,7 @@ mod bad_input;
 mod crashes;
 mod docs;
 mod embedded;
+mod locks;
 mod outages;
 mod queues;
 mod rooms;

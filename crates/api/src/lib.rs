@@ -5,6 +5,7 @@ mod auth;
 mod docs;
 mod health;
 mod http;
+mod locks;
 mod queues;
 mod rooms;
 mod sqs;
@@ -76,6 +77,7 @@ pub fn app(
         .app_data(state)
         .configure(queues::routes)
         .configure(sqs::routes)
+        .configure(locks::routes)
         .configure(rooms::routes)
         .configure(health::routes)
         .configure(admin::routes)

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     InvalidLink,
     RoomFull,
     RateLimited,
+    LockBusy,
+    LeaseLost,
     TenantExists,
     QueueExists,
     InvalidReceipt,

@@ -2,6 +2,7 @@
 
 mod error;
 pub mod limits;
+pub mod locks;
 pub mod queues;
 pub mod rooms;
 pub mod tenants;

@@ -52,6 +52,10 @@ bounded! {
     AllowCount: 0..=100_000;
     /// Seconds, up to a week.
     RoomSeconds: 1..=604_800;
+    /// Seconds that a lock is held unless it is renewed, up to a day.
+    LeaseSeconds: 1..=86_400;
+    /// Holders that a semaphore admits at once.
+    Permits: 1..=100_000;
     /// Items in one page of a list.
     PageLimit: 1..=1000;
     /// Items to skip at the start of a list.

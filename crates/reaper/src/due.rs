@@ -1,5 +1,5 @@
 //! Does what falls due in one partition: ends leases and delays, drops what has outlived
-//! retention, moves dead letters, and admits visitors.
+//! retention, moves dead letters, admits visitors, and hands over lapsed locks.
 
 use std::{sync::Arc, time::Duration};
 
@@ -47,6 +47,7 @@ async fn pass(store: &Store, partition: Partition) -> Result<Option<Duration>> {
         match work {
             Work::Queue(queue) => queue.tend().await,
             Work::Room(room) => room.tend().await,
+            Work::Lock(lock) => lock.tend().await,
         }
     });
     futures_util::future::join_all(steps).await.into_iter().collect::<Result<()>>()?;

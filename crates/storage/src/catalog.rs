@@ -45,6 +45,8 @@ impl TenantStore {
             reply.rows(|[name, note]| Ok((name.parse::<String>()?, note)))
         }));
         let mut entries: Vec<_> = partitions.await?.into_iter().flatten().collect();
+        // A lock stays in the catalog while it remembers requests, but is not shown for that alone.
+        entries.retain(|(_, note)| kind != Kind::Lock || note.0.as_bytes() != Some(b""));
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(entries)
     }

@@ -7,7 +7,8 @@ use tokio::{sync::watch, time::Instant};
 use usher_domain::Result;
 
 use crate::{
-    Partition, Store, keys, queues::QueueStore, reply::unexpected, rooms::RoomStore, script::script,
+    Partition, Store, keys, locks::LockStore, queues::QueueStore, reply::unexpected,
+    rooms::RoomStore, script::script,
 };
 
 /// The longest that a lost hint can delay due work.
@@ -16,6 +17,7 @@ const SWEEP: Duration = Duration::from_secs(5);
 pub enum Work {
     Queue(QueueStore),
     Room(RoomStore),
+    Lock(LockStore),
 }
 
 pub struct Due {
@@ -73,13 +75,16 @@ impl Store {
         Ok(due)
     }
 
-    fn work_at(&self, address: &str) -> Result<Work> {
+    pub(crate) fn work_at(&self, address: &str) -> Result<Work> {
         match address.splitn(3, ':').collect::<Vec<_>>()[..] {
             ["queue", tenant, name] => {
                 Ok(Work::Queue(self.tenant(tenant.parse()?).queue(name.parse()?)))
             }
             ["room", tenant, name] => {
                 Ok(Work::Room(self.tenant(tenant.parse()?).room(name.parse()?)))
+            }
+            ["lock", tenant, name] => {
+                Ok(Work::Lock(self.tenant(tenant.parse()?).lock(name.parse()?)))
             }
             _ => Err(unexpected("an address")),
         }

@@ -1,7 +1,7 @@
 //! The spelling of every key.
 //!
-//! The first braces in a key are its Cluster hash tag. Only validated names reach a key, and
-//! only after the tag, so no name can move a key to another slot or another tenant.
+//! The first braces in a key are its Cluster hash tag. A name comes only after the tenant and the
+//! tag, and before a last part with no colon, so no name can reach another's key or slot.
 
 use std::fmt;
 
@@ -44,6 +44,18 @@ const QUEUE_PARTS: [&str; 19] = [
 const ROOM_PARTS: [&str; 8] =
     ["meta", "waiting", "stepped_over", "seen", "admitted", "sessions", "admissions", "joins"];
 
+const LOCK_PARTS: [&str; 9] = [
+    "meta",
+    "claims",
+    "holders",
+    "uncollected",
+    "waiters",
+    "deadlines",
+    "servers",
+    "memos",
+    "memo_expiry",
+];
+
 /// One of 256 groups of keys that always share a Cluster slot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Partition(u8);
@@ -74,15 +86,17 @@ impl fmt::Display for Partition {
 pub enum Kind {
     Queue,
     Room,
+    Lock,
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::Queue, Self::Room];
+    pub const ALL: [Self; 3] = [Self::Queue, Self::Room, Self::Lock];
 
     pub fn word(self) -> &'static str {
         match self {
             Self::Queue => "queue",
             Self::Room => "room",
+            Self::Lock => "lock",
         }
     }
 
@@ -91,6 +105,7 @@ impl Kind {
         match self {
             Self::Queue => &QUEUE_PARTS,
             Self::Room => &ROOM_PARTS,
+            Self::Lock => &LOCK_PARTS,
         }
     }
 
@@ -108,8 +123,9 @@ impl Kind {
         let partition = Partition::of(&self.address(tenant, name));
         let prefix = format!("tenant:{tenant}:{partition}:{}:{name}:", self.word());
         let own = self.parts().iter().map(|part| [&prefix, *part].concat());
-        let shared = [self.catalog(tenant, partition), due(partition), guard(partition)];
-        own.chain(shared).map(Key::from).collect()
+        let shared = [self.catalog(tenant, partition), due(partition)];
+        let fence = (self == Self::Lock).then(|| format!("usher:{partition}:fence"));
+        own.chain(shared).chain(fence).chain([guard(partition)]).map(Key::from).collect()
     }
 }
 
@@ -150,8 +166,11 @@ mod tests {
 
     #[test]
     fn lua_names_each_key_at_its_position() {
-        let files =
-            [include_str!("queues/lua/lib/keys.lua"), include_str!("rooms/lua/lib/keys.lua")];
+        let files = [
+            include_str!("queues/lua/lib/keys.lua"),
+            include_str!("rooms/lua/lib/keys.lua"),
+            include_str!("locks/lua/lib/keys.lua"),
+        ];
         for (kind, lua) in Kind::ALL.into_iter().zip(files) {
             for (position, part) in kind.parts().iter().chain(&["catalog", "due"]).enumerate() {
                 assert!(lua.contains(&format!("  {part} = KEYS[{}],", position + 1)), "{part}");

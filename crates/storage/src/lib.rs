@@ -10,6 +10,7 @@ mod due;
 mod embedded;
 mod hints;
 mod keys;
+pub mod locks;
 mod migrations;
 mod parking;
 pub mod queues;

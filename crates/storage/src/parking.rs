@@ -36,6 +36,17 @@ impl Parking {
         }
     }
 
+    /// Unlike `wake`, this is not passed on by a call that turns out not to need it.
+    pub fn wake_all(&self, topic: &str) {
+        if let Some(topic) = self.0.lock().get(topic) {
+            topic.bell.notify_waiters();
+        }
+    }
+
+    pub fn topics(&self) -> Vec<String> {
+        self.0.lock().keys().cloned().collect()
+    }
+
     /// One is enough: a call that leaves work behind wakes the next.
     pub fn wake_one_everywhere(&self) {
         self.0.lock().values().for_each(|topic| topic.bell.notify_one());

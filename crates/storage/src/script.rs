@@ -12,7 +12,8 @@ macro_rules! modules {
 
 /// What a script may `require`.
 const MODULES: &[(&str, &str)] = modules! {
-    "" in "lua/": "bulk", "clock", "hints", "sorted";
+    "" in "lua/": "bulk", "clock", "hints", "memos", "sorted";
+    "locks." in "locks/lua/lib/": "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
     "queues." in "queues/lua/lib/": "dead", "envelope", "groups", "keys", "memos", "move", "places",

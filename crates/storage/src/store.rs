@@ -10,8 +10,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
-    Durability, Endpoint, Secret, checks, connection::Connection, due::Alarms, hints, migrations,
-    parking::Parking, queues, rooms,
+    Durability, Endpoint, Secret, checks, connection::Connection, due::Alarms, hints, locks,
+    migrations, parking::Parking, queues, rooms,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +39,7 @@ pub(crate) struct Shared {
     pub alarms: Alarms,
     pub queues: queues::Shared,
     pub rooms: rooms::Shared,
+    pub locks: locks::Shared,
     /// Cancelled when the server begins to stop.
     pub draining: CancellationToken,
     /// Work that must finish even if the request that began it is dropped.
@@ -62,12 +63,16 @@ impl Store {
             alarms: Alarms::default(),
             queues: queues::Shared::new(secret),
             rooms: rooms::Shared::default(),
+            locks: locks::Shared::new(secret),
             draining: CancellationToken::new(),
             writes: TaskTracker::new(),
             runtime: Handle::current(),
         }));
         let listener = hints::listen(store.clone(), Connection::open(endpoint).await?);
         tokio::spawn(store.0.draining.clone().run_until_cancelled_owned(listener));
+        tokio::spawn(
+            store.0.draining.clone().run_until_cancelled_owned(locks::watch(store.clone())),
+        );
         Ok(store)
     }
 

@@ -1,5 +1,6 @@
 //! The `usher` binary.
 
+mod cli;
 mod data_dir;
 mod logging;
 mod serve;
@@ -28,8 +29,17 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<Flags>),
+    /// Use distributed locks
+    #[command(subcommand)]
+    Lock(LockCommand),
     /// Print the OpenAPI document
     Openapi,
+}
+
+#[derive(Subcommand)]
+enum LockCommand {
+    /// Run a command while holding a lock
+    Run(Box<cli::LockRun>),
 }
 
 // HTTP workers have threads of their own. This one does the store's I/O and runs the reaper.
@@ -44,6 +54,7 @@ async fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(flags) => serve::serve(Settings::load(&flags)?).await?,
+        Command::Lock(LockCommand::Run(run)) => return run.run().await,
         Command::Openapi => io::stdout().write_all(usher_api::openapi_json().as_bytes())?,
     }
     Ok(ExitCode::SUCCESS)

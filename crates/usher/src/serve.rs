@@ -8,6 +8,7 @@ use std::{
 
 use actix_web::HttpServer;
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use usher_domain::limits::{MIB, PageLimit, PageOffset};
@@ -36,6 +37,7 @@ struct Access {
 pub async fn serve(settings: Settings) -> Result<()> {
     logging::start(settings.log_format, settings.log_level);
     let stop = stop_on_signal()?;
+    raise_open_file_limit();
     let listener = TcpListener::bind(&settings.listen)
         .with_context(|| format!("cannot listen on {} (USHER_LISTEN)", settings.listen))?;
     rustix::net::listen(&listener, CONNECTION_BACKLOG)?;
@@ -118,6 +120,16 @@ async fn run(
     reaper.await?;
     store.finish_writes().await;
     Ok(outcome?)
+}
+
+/// Each parked call holds a connection, and the usual limit is 1,024.
+fn raise_open_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // macOS reports no maximum, but refuses more than this.
+    let current = Some(maximum.unwrap_or(10_240));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 fn stop_on_signal() -> Result<CancellationToken> {

@@ -19,6 +19,7 @@ pub struct Reply {
 impl Client {
     pub fn new(address: &str) -> Self {
         let http = reqwest::Client::builder()
+            .tls_certs_only([])
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .timeout(3 * super::PATIENCE);

@@ -48,6 +48,7 @@ pub mod may {
         Receive: Receive;
         Manage: Manage;
         Rooms: Rooms;
+        Locks: Locks;
         Peek: Receive | Manage;
         SeeQueues: Send | Receive | Manage;
     }

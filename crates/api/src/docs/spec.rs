@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use usher_domain::{
+    locks::LockName,
     queues::QueueName,
     rooms::RoomName,
     tenants::{KeyId, TenantId},
@@ -20,13 +21,13 @@ use utoipa::{
     },
 };
 
-use crate::{admin, health, http::Problem, queues, rooms};
+use crate::{admin, health, http::Problem, locks, queues, rooms};
 
 #[derive(OpenApi)]
 #[openapi(
     info(
         title = "Usher",
-        description = "Queues and waiting rooms for many tenants. Errors are RFC 9457 problems with a \
+        description = "Queues, waiting rooms and locks for many tenants. Errors are RFC 9457 problems with a \
                        stable `code`, and every reply carries an `X-Request-Id`.",
     ),
     components(schemas(Problem)),
@@ -36,6 +37,7 @@ use crate::{admin, health, http::Problem, queues, rooms};
         (name = "Messages", description = "Need the scope `send`, `receive` or `manage`."),
         (name = "Rooms", description = "For a site's operator and back end; need the scope `rooms`."),
         (name = "Visitors", description = "For browsers and proxies, with no key."),
+        (name = "Locks", description = "Need the scope `locks`."),
         (name = "Health"),
     ),
 )]
@@ -47,6 +49,7 @@ pub fn document() -> openapi::OpenApi {
         admin::Spec::openapi(),
         queues::Spec::openapi(),
         rooms::Spec::openapi(),
+        locks::Spec::openapi(),
         health::Spec::openapi(),
     ] {
         document.merge(part);
@@ -85,6 +88,7 @@ fn add_path_parameters(operation: &mut Operation, path: &str) {
             "tenantId" => TenantId::schema(),
             "keyId" => KeyId::schema(),
             "queueName" => QueueName::schema(),
+            "lockName" => LockName::schema(),
             "roomName" => RoomName::schema(),
             _ => ObjectBuilder::new()
                 .schema_type(Type::String)

@@ -123,7 +123,9 @@ fn log(response: &ServiceResponse, id: &RequestId, started: Instant) {
         event!(Level::ERROR);
     } else if status.is_server_error() {
         event!(Level::WARN);
-    } else if error.is_none() && request.extensions().contains::<Quiet>() {
+    } else if error.is_none_or(|error| error.kind == ErrorKind::LockBusy)
+        && request.extensions().contains::<Quiet>()
+    {
         event!(Level::DEBUG);
     } else {
         event!(Level::INFO);

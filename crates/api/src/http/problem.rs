@@ -38,6 +38,8 @@ fn status_and_code(kind: ErrorKind) -> (StatusCode, &'static str) {
         K::TenantExists => (S::CONFLICT, "tenant_exists"),
         K::QueueExists => (S::CONFLICT, "queue_exists"),
         K::AlreadyJoined => (S::CONFLICT, "already_joined"),
+        K::LockBusy => (S::CONFLICT, "lock_busy"),
+        K::LeaseLost => (S::CONFLICT, "lease_lost"),
         K::StaleReceipt => (S::CONFLICT, "stale_receipt"),
         K::LimitReached => (S::CONFLICT, "limit_reached"),
         K::RequestTooLarge => (S::PAYLOAD_TOO_LARGE, "request_too_large"),

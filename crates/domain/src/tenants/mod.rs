@@ -78,4 +78,6 @@ pub struct TenantChanges {
 pub struct Usage {
     pub queues: u64,
     pub rooms: u64,
+    /// Those that are held or awaited.
+    pub locks: u64,
 }

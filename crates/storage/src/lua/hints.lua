@@ -14,6 +14,11 @@ function hints.wake_all(topic)
   hints.wake(topic, 1e9)
 end
 
+-- Wakes the call that waits for one claim on a lock, and no other.
+function hints.wake_claim(id, address)
+  redis.call('PUBLISH', CHANNEL, 'claim 1 ' .. id .. ' ' .. address)
+end
+
 -- Moves `address` in its partition's index of due work, and tells the reapers when to come.
 -- Infinity means that nothing is due. The hash `meta` keeps a copy, as `due_at`.
 function hints.reschedule(index, meta, address, from, to)

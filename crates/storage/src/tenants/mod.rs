@@ -85,7 +85,11 @@ impl TenantStore {
 
     pub async fn usage(&self) -> Result<Usage> {
         let count = async |kind| Ok::<_, Error>(self.catalog(kind).await?.len() as u64);
-        Ok(Usage { queues: count(Kind::Queue).await?, rooms: count(Kind::Room).await? })
+        Ok(Usage {
+            queues: count(Kind::Queue).await?,
+            rooms: count(Kind::Room).await?,
+            locks: count(Kind::Lock).await?,
+        })
     }
 
     pub async fn change(&self, changes: &TenantChanges) -> Result<Tenant> {

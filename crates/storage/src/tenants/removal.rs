@@ -53,6 +53,7 @@ impl TenantStore {
     async fn remove(&self, kind: Kind, name: &str) -> Result<()> {
         let removed = match kind {
             Kind::Queue => self.queue(name.parse()?).delete().await,
+            Kind::Lock => self.lock(name.parse()?).delete().await,
             Kind::Room => self.room(name.parse()?).delete().await,
         };
         if_found(removed).map(drop)

@@ -1,0 +1,141 @@
+//! Acquiring a lock, with a wait.
+
+use std::{pin::pin, time::Duration};
+
+use bytes::BufMut;
+use fred::types::Value;
+use tokio::time::{Instant, sleep_until};
+use usher_domain::{
+    ErrorKind, Result,
+    limits::LeaseSeconds,
+    locks::{Capacity, Hold, RequestId},
+};
+
+use super::{
+    LockStore,
+    lease::{ClaimId, read_hold},
+};
+use crate::{
+    coalesce::{Call, Weight},
+    reply::{Reply, Token, binary, millis},
+    script::script,
+};
+
+pub struct Acquire {
+    pub wait: Duration,
+    pub lease: LeaseSeconds,
+    pub capacity: Capacity,
+    pub request_id: Option<RequestId>,
+}
+
+pub struct AttemptCall(Value);
+
+impl Call for AttemptCall {
+    type Target = LockStore;
+    type Output = Reply;
+
+    /// An attempt takes several commands, so fewer of them than of messages go in one script.
+    fn weight(&self) -> Weight {
+        Weight { items: 5, bytes: 0 }
+    }
+
+    async fn run(lock: &LockStore, calls: Vec<Self>) -> Result<Vec<Reply>> {
+        let args = [binary(&lock.shared().server_id)]
+            .into_iter()
+            .chain(calls.into_iter().map(|call| call.0));
+        lock.run(script!("lua/acquire.lua"), args).await?.list()
+    }
+}
+
+/// One request's pursuit of a claim. If this is dropped unfinished, as it is when the client
+/// goes, it gives up its place or its grant. With a request id, either is kept briefly for a retry.
+struct Attempt {
+    lock: LockStore,
+    claim: ClaimId,
+    id: Token,
+    request: Acquire,
+    is_finished: bool,
+}
+
+impl Attempt {
+    fn call(&self, wait: Duration, has_gone: bool) -> AttemptCall {
+        let mut argument = self.claim.text().into_bytes();
+        argument.put_slice(&self.id);
+        argument.put_u32(self.request.capacity.0);
+        argument.put_u32(millis(self.request.lease.get()) as u32);
+        argument.put_u32(wait.as_micros().div_ceil(1000) as u32);
+        argument.put_slice(&[self.request.request_id.is_some().into(), has_gone.into()]);
+        AttemptCall(Value::Bytes(argument.into()))
+    }
+
+    async fn seek(&self, wait: Duration) -> Result<Option<Hold>> {
+        let reply = self.lock.submit(self.call(wait, false)).await?;
+        read_hold(reply, |fence| self.lock.seal(self.claim, fence))
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            let (lock, call) = (self.lock.clone(), self.call(Duration::ZERO, true));
+            // It follows this attempt's other calls down one lane. If it fails, the claim lapses.
+            self.lock.tenant.store.spawn(async move { _ = lock.submit(call).await });
+        }
+    }
+}
+
+/// A hold that is not yet on its way to the caller, and is given up if this is dropped.
+pub struct Granted {
+    attempt: Attempt,
+    hold: Hold,
+}
+
+impl Granted {
+    pub fn deliver(mut self) -> Hold {
+        self.attempt.is_finished = true;
+        self.hold
+    }
+}
+
+impl LockStore {
+    pub async fn acquire(&self, request: Acquire) -> Result<Granted> {
+        let (deadline, draining) = (Instant::now() + request.wait, self.tenant.store.draining());
+        let claim = ClaimId::new(request.request_id.as_ref());
+        let own_spot =
+            self.shared().parked_claims.park(format!("{} {}", claim.text(), self.address()));
+        let lock_spot = self.shared().parked_locks.park(self.address());
+        let mut attempt =
+            Attempt { lock: self.clone(), claim, id: rand::random(), request, is_finished: false };
+        loop {
+            let (mut granted, mut dropped) = (pin!(own_spot.woken()), pin!(lock_spot.woken()));
+            granted.as_mut().enable();
+            dropped.as_mut().enable();
+
+            let is_draining = draining.is_cancelled();
+            let wait =
+                if is_draining { Duration::ZERO } else { deadline.duration_since(Instant::now()) };
+            match attempt.seek(wait).await? {
+                Some(hold) => return Ok(Granted { attempt, hold }),
+                None if wait.is_zero() => {
+                    attempt.is_finished = true;
+                    return Err(if is_draining {
+                        ErrorKind::Unavailable.because("this server is stopping; ask another")
+                    } else {
+                        ErrorKind::LockBusy.because("the lock is held, or others are ahead in line")
+                    });
+                }
+                None => {}
+            }
+            tokio::select! {
+                () = granted => {}
+                () = dropped => {}
+                () = sleep_until(deadline) => {}
+                () = draining.cancelled() => {}
+            }
+        }
+    }
+
+    async fn submit(&self, call: AttemptCall) -> Result<Reply> {
+        self.shared().attempts.submit(&self.tenant.store, self, call).await
+    }
+}

@@ -1,0 +1,48 @@
+-- The lock's counters. A lock is never created or deleted: it has keys only while it is in use.
+-- Every lock script takes the lock's name and address as its first two arguments.
+local clock = require 'clock'
+local hints = require 'hints'
+local keys = require 'locks.keys'
+local memos = require 'memos'
+
+local meta = redis.call('HMGET', keys.meta, 'serial', 'due_at', 'listed_as')
+local stored_serial, stored_due_at = tonumber(meta[1]) or 0, tonumber(meta[2]) or math.huge
+
+local lock = {
+  -- The most claims that one pass touches.
+  STEP = 200,
+
+  name = ARGV[1],
+  address = ARGV[2],
+  -- The score of the last waiter to arrive.
+  serial = stored_serial,
+  -- No housekeeping is needed before this time. Only tend.lua moves it later.
+  due_at = stored_due_at,
+}
+
+function lock.needs_tending(at)
+  lock.due_at = math.min(lock.due_at, math.max(at, clock.now))
+end
+
+-- Just under five minutes, so that a lock unused for that long has no key left.
+lock.memos = memos(keys, lock, 290 * 1000)
+
+-- Every script that writes ends with this.
+function lock.save()
+  local listed_as = redis.call('EXISTS', keys.claims) == 1 and '1' or ''
+  if listed_as == '' and redis.call('EXISTS', keys.memos) == 0 then
+    redis.call('DEL', keys.meta, keys.servers)
+    redis.call('ZREM', keys.due, lock.address)
+    redis.call('HDEL', keys.catalog, lock.name)
+    return
+  end
+  if listed_as ~= meta[3] then
+    redis.call('HSET', keys.catalog, lock.name, listed_as)
+  end
+  if listed_as ~= meta[3] or lock.serial ~= stored_serial then
+    redis.call('HSET', keys.meta, 'serial', lock.serial, 'listed_as', listed_as)
+  end
+  hints.reschedule(keys.due, keys.meta, lock.address, stored_due_at, lock.due_at)
+end
+
+return lock

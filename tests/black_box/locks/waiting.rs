@@ -1,0 +1,225 @@
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
+
+use futures_util::{StreamExt, future::join_all};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+
+use super::*;
+
+#[tokio::test]
+async fn ten_thousand_tasks_on_two_servers_lose_no_update() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum }).unwrap();
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let lock = Lock::named(&stack.tenant, "counter");
+    let locks = [lock.via(&second), lock];
+
+    let counter = Cell::new(0);
+    let increment = async || {
+        let read = counter.get();
+        tokio::task::yield_now().await;
+        counter.set(read + 1);
+    };
+    join_all((0..10_000).map(|_| increment())).await;
+    assert!(counter.replace(0) < 10_000, "without the lock, this race must lose updates");
+
+    let fences = RefCell::new(Vec::new());
+    let tasks = (0..10_000).map(async |task| {
+        let lock = &locks[task % 2];
+        // Connections arrive over two seconds, since a listener's backlog is finite.
+        sleep_ms(task as u64 / 5).await;
+        let request = json!({"waitSeconds": 50, "leaseSeconds": 10, "requestId": task.to_string()});
+        let hold = loop {
+            let reply = lock.post("acquire", request.clone()).await;
+            if reply.json()["code"] != "lock_busy" {
+                break reply.expect(200);
+            }
+        };
+        fences.borrow_mut().push(fence(&hold));
+        increment().await;
+        lock.release(&hold).await;
+    });
+    tasks.collect::<futures_util::stream::FuturesUnordered<_>>().count().await;
+    assert_eq!(counter.get(), 10_000);
+    assert!(fences.borrow().is_sorted_by(|a, b| a < b));
+}
+
+#[tokio::test]
+async fn waiters_are_served_in_arrival_order_and_a_release_wakes_only_the_next() {
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let mut hold = lock.wait_for().await;
+    let mut line = Vec::new();
+    for n in 0..30 {
+        let through = if n % 3 == 0 { lock.via(&second) } else { lock.clone() };
+        line.push(through.line_up(json!({"leaseSeconds": 600})).await);
+    }
+    let attempts_before = stack.redis.count_of("hget");
+    for waiter in line {
+        lock.release(&hold).await;
+        assert!(lock.is_busy(json!({})).await);
+        hold = granted(waiter).await;
+    }
+    // Each hand-over reads a handful of claims. Waking everyone would read 450 more for that alone.
+    let reads = stack.redis.count_of("hget") - attempts_before;
+    assert!(reads < 30 * 25, "{reads}");
+}
+
+#[tokio::test]
+async fn a_wait_repeated_with_its_request_id_keeps_its_place_on_any_server() {
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let hold = lock.wait_for().await;
+    let patient = json!({"waitSeconds": 2, "requestId": "patient", "leaseSeconds": 600});
+    let (was_busy, behind) = tokio::join!(lock.is_busy(patient.clone()), async {
+        eventually!(lock.counts().await == [1, 1]);
+        lock.line_up(json!({})).await
+    });
+    assert!(was_busy && lock.via(&second).is_busy(patient.clone()).await);
+
+    // The grant comes between two of its requests, and waits for the next.
+    lock.release(&hold).await;
+    let hold = lock.acquire(patient).await;
+    assert_eq!(lock.counts().await, [1, 1]);
+    lock.release(&hold).await;
+    granted(behind).await;
+}
+
+#[tokio::test]
+async fn killed_waiters_cost_the_others_little_however_many_they_are() {
+    let stack = Stack::start().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let hold = lock.wait_for().await;
+    let mut doomed = Vec::new();
+    for n in 0..40 {
+        doomed.push(
+            lock.line_up(
+                json!({"leaseSeconds": 600, "requestId": (n % 2 == 0).then(|| n.to_string())}),
+            )
+            .await,
+        );
+    }
+    let survivor = lock.line_up(json!({})).await;
+    doomed.iter().for_each(|waiter| waiter.abort());
+    lock.release(&hold).await;
+    granted(survivor).await;
+    assert_eq!(lock.counts().await, [1, 0]);
+}
+
+#[tokio::test]
+async fn waiters_on_a_killed_or_frozen_server_cost_the_others_little() {
+    let stack = Stack::start().await;
+    for fault in [Signal::KILL, Signal::STOP] {
+        let second = stack.second_server().await;
+        let lock = Lock::named(&stack.tenant, &format!("report-{}", fault.as_raw()));
+        let hold = lock.wait_for().await;
+        let mut stranded = Vec::new();
+        for _ in 0..40 {
+            stranded.push(lock.via(&second).line_up(json!({"leaseSeconds": 600})).await);
+        }
+        let survivor = lock.line_up(json!({})).await;
+        signal(second.pid(), fault);
+        lock.release(&hold).await;
+        granted(survivor).await;
+
+        if fault == Signal::STOP {
+            signal(second.pid(), Signal::CONT);
+            eventually!(lock.counts().await == [1, 40]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_wake_up_only_delays_the_hand_over() {
+    let stack = Stack::start().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let hold = lock.wait_for().await;
+    let (first, second) = (lock.line_up(json!({})).await, lock.line_up(json!({})).await);
+    stack.redis.call(&["ACL", "SETUSER", "default", "-subscribe"]);
+    stack.redis.call(&["CLIENT", "KILL", "TYPE", "pubsub"]);
+    lock.release(&hold).await;
+    lock.release(&granted(first).await).await;
+    granted(second).await;
+}
+
+#[tokio::test]
+async fn a_grant_whose_caller_has_gone_is_freed_but_one_that_a_retry_collected_is_not() {
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    lock.release(&lock.via(&second).wait_for().await).await;
+    let abandon = async |request| {
+        lock.counts().await;
+        stack.redis.call(&["CLIENT", "PAUSE", "700", "WRITE"]);
+        assert!(
+            tokio::time::timeout(Duration::from_millis(200), lock.post("acquire", request))
+                .await
+                .is_err()
+        );
+    };
+    abandon(json!({"leaseSeconds": 600})).await;
+    lock.release(&lock.wait_for().await).await;
+
+    let request = json!({"leaseSeconds": 600, "requestId": "retried"});
+    abandon(request.clone()).await;
+    let hold = lock.via(&second).acquire(request).await;
+    assert!(lock.is_busy(json!({"waitSeconds": 3})).await);
+    lock.release(&hold).await;
+}
+
+#[tokio::test]
+async fn readers_share_but_never_starve_a_writer() {
+    let stack = Stack::start().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let read = json!({"mode": "shared", "leaseSeconds": 600});
+    let reader = lock.acquire(read.clone()).await;
+    lock.acquire(json!({"mode": "shared", "leaseSeconds": 1})).await;
+    let writer = lock.line_up(json!({})).await;
+    assert!(lock.is_busy(read.clone()).await);
+    let late_readers = [lock.line_up(read.clone()).await, lock.line_up(read).await];
+
+    eventually!(lock.counts().await == [1, 3]);
+    lock.release(&reader).await;
+    let writer = granted(writer).await;
+    assert_eq!(lock.counts().await, [1, 2]);
+    lock.release(&writer).await;
+    join_all(late_readers.map(granted)).await;
+    assert_eq!(lock.counts().await, [2, 0]);
+}
+
+#[tokio::test]
+async fn a_semaphore_is_filled_but_never_overfilled() {
+    let stack = Stack::start().await;
+    let lock = Lock::named(&stack.tenant, "pool");
+    let (inside, most) = (Cell::new(0), Cell::new(0));
+    let tasks = (0..60).map(async |_| {
+        let hold = lock.acquire(json!({"permits": 3, "waitSeconds": 60})).await;
+        inside.set(inside.get() + 1);
+        most.set(most.get().max(inside.get()));
+        eventually!(most.get() >= 3);
+        sleep_ms(5).await;
+        inside.set(inside.get() - 1);
+        lock.release(&hold).await;
+    });
+    join_all(tasks).await;
+    assert_eq!(most.get(), 3);
+}
+
+#[tokio::test]
+async fn a_stopping_server_sends_its_waiters_elsewhere_with_their_places() {
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let hold = lock.wait_for().await;
+    let moved = lock.via(&second).line_up(json!({"requestId": "moved"})).await;
+    let _behind = lock.line_up(json!({})).await;
+    signal(second.pid(), Signal::TERM);
+    moved.await.unwrap().unwrap().expect(503);
+    lock.release(&hold).await;
+    lock.acquire(json!({"requestId": "moved"})).await;
+}
