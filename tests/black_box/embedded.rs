@@ -61,7 +61,13 @@ async fn kill_9_leaves_no_orphan() {
 #[tokio::test]
 async fn a_full_store_refuses_sends_and_lets_consumers_drain() {
     let server = Launch::embedded().env("USHER_STORE_MEMORY_MB", "16").start().await;
-    let queue = server.tenant("team").await.queue("orders", json!({})).await;
+    let tenant = server.tenant("team").await;
+    server
+        .admin()
+        .patch(&tenant.admin_path(), json!({"limits": {"maxStoredBytes": 1 << 30}}))
+        .await
+        .expect(200);
+    let queue = tenant.queue("orders", json!({})).await;
     let message = json!({"messageBody": "x".repeat(100_000)});
     let mut stored = 0;
     let refusal = loop {

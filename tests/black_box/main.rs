@@ -6,10 +6,14 @@ mod bad_input;
 mod crashes;
 mod docs;
 mod embedded;
+mod limits;
 mod locks;
+mod maintenance;
 mod outages;
 mod queues;
 mod rooms;
 mod settings;
+#[path = "../support/mod.rs"]
 mod support;
 mod tenants;
+mod topologies;

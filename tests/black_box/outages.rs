@@ -58,9 +58,9 @@ async fn a_frozen_store() {
     let mut stack = Stack::start().await;
     let queue = stack.queue("orders", json!({})).await;
     queue.send("before").await;
-    signal(stack.redis.pid(), Signal::STOP);
+    stack.redis.signal(Signal::STOP);
     expect_unavailable(&stack, &queue).await;
-    signal(stack.redis.pid(), Signal::CONT);
+    stack.redis.signal(Signal::CONT);
     expect_recovery(&mut stack, &queue).await;
 }
 

@@ -89,7 +89,7 @@ async fn a_store_that_could_lose_messages_is_refused_with_a_fix_that_works() {
 #[tokio::test]
 async fn a_store_that_blocks_config_is_used_with_a_warning() {
     let redis = Redis::start(&["--rename-command", "CONFIG", "", "--requirepass", "p@ss"]).await;
-    let url = |password| format!("redis://:{password}@{}", redis.port.address());
+    let url = |password| format!("redis://:{password}@{}", redis.nodes[0].address());
     let server = Launch::on(&redis).env("USHER_REDIS_URL", &url("p%40ss")).start().await;
     assert_mentions(&server.output(), &["could not verify", "appendfsync always"]);
 

@@ -70,6 +70,7 @@ def test_a_gate_can_be_made_to_open_when_usher_is_down(proxy, tenant, tmp_path):
     with gated_site(proxy, tenant, tmp_path, fails_open=True) as site:
         tenant.server.kill()
         assert fetch(site.port, "GET", "/hats?size=2").text == "Shop: GET /hats?size=2"
+        assert fetch(site.port, "GET", f"/waiting-room/{tenant.id}").status == 502
 
 
 def test_the_page_works_without_javascript(site, visit):

@@ -37,6 +37,7 @@ pub struct State {
     store: Store,
     admin_token: AdminToken,
     keyring: Keyring,
+    budget: http::Budget,
     room_tokens: rooms::Tokens,
     public_url: Option<String>,
     trusted_proxies: Vec<IpNet>,
@@ -47,6 +48,7 @@ impl State {
         Data::new(Self {
             admin_token: AdminToken::new(&config.admin_token),
             keyring: Keyring::new(store.clone(), &config.secret),
+            budget: http::Budget::default(),
             room_tokens: rooms::Tokens::new(&config.secret),
             public_url: config.public_url,
             trusted_proxies: config.trusted_proxies,

@@ -26,6 +26,7 @@ pub enum ErrorKind {
     InvalidLink,
     RoomFull,
     RateLimited,
+    QuotaExceeded,
     LockBusy,
     LeaseLost,
     TenantExists,
@@ -54,6 +55,7 @@ impl ErrorKind {
                 | Self::Overloaded
                 | Self::RoomFull
                 | Self::RateLimited
+                | Self::QuotaExceeded
         )
     }
 }

@@ -56,6 +56,10 @@ bounded! {
     LeaseSeconds: 1..=86_400;
     /// Holders that a semaphore admits at once.
     Permits: 1..=100_000;
+    /// How many of something a tenant may have.
+    Allowance: 0..=100_000_000;
+    /// Requests a second.
+    RequestRate: 1..=100_000_000;
     /// Items in one page of a list.
     PageLimit: 1..=1000;
     /// Items to skip at the start of a list.

@@ -24,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Endpoint, OpenError};
 
+pub const SOCKET_FILE: &str = "redis.sock";
 const PROGRAMS: [&str; 2] = ["valkey-server", "redis-server"];
 const POLL: Duration = Duration::from_millis(10);
 const START_TIMEOUT: Duration = Duration::from_secs(15);
@@ -95,10 +96,14 @@ impl Launcher {
             }
             sleep(POLL).await;
         }
-        let name = "redis.sock";
-        let is_too_deep = dir.join(name).as_os_str().len() > SOCKET_PATH_BYTES;
+        let is_too_deep = dir.join(SOCKET_FILE).as_os_str().len() > SOCKET_PATH_BYTES;
         let socket_dir = is_too_deep.then(TempDir::new).transpose()?;
-        let socket = socket_dir.as_ref().map_or(dir.as_path(), TempDir::path).join(name);
+        let socket = socket_dir.as_ref().map_or(dir.as_path(), TempDir::path).join(SOCKET_FILE);
+        if is_too_deep {
+            // So that `usher backup` can find it.
+            let _ = std::fs::remove_file(dir.join(SOCKET_FILE));
+            std::os::unix::fs::symlink(&socket, dir.join(SOCKET_FILE))?;
+        }
         Ok(Self { dir, socket, _socket_dir: socket_dir, memory_bytes, lock })
     }
 

@@ -3,32 +3,51 @@
 use std::time::Duration;
 
 use fred::prelude::{EventInterface, PubsubInterface};
-use tokio::{sync::broadcast::error::RecvError, time::MissedTickBehavior};
+use tokio::{
+    sync::broadcast::error::RecvError,
+    time::{MissedTickBehavior, interval, sleep},
+};
 
-use crate::{Partition, Store, connection::Connection, keys};
+use crate::{Partition, Store, keys};
 
 /// The longest that a lost hint can leave a parked call asleep.
 const RECHECK: Duration = Duration::from_secs(3);
+const RESUBSCRIBE_DELAY: Duration = Duration::from_millis(200);
 
-pub async fn listen(store: Store, subscriber: Connection) {
-    let mut hints = subscriber.client.message_rx();
-    let mut reconnects = subscriber.client.reconnect_rx();
-    let mut recheck = tokio::time::interval(RECHECK);
-    recheck.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut subscribed = false;
-    loop {
-        if !subscribed {
-            subscribed = subscriber.client.subscribe(keys::HINTS_CHANNEL).await.is_ok();
-            assume_hints_were_lost(&store);
+pub async fn listen(store: Store) {
+    let subscribe = async {
+        loop {
+            listen_until_cut_off(&store).await;
+            sleep(RESUBSCRIBE_DELAY).await;
         }
+    };
+    let recheck = async {
+        loop {
+            sleep(RECHECK).await;
+            store.0.parking.wake_one_everywhere();
+        }
+    };
+    tokio::join!(subscribe, recheck);
+}
+
+/// Any primary will do, since a Cluster passes what is published to all its nodes.
+async fn listen_until_cut_off(store: &Store) -> Option<()> {
+    let (address, link) = store.redis().open_link().await?;
+    let mut hints = link.client.message_rx();
+    link.client.subscribe(keys::HINTS_CHANNEL).await.ok()?;
+    assume_hints_were_lost(store);
+
+    let mut checks = interval(RECHECK / 3);
+    checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
         tokio::select! {
             hint = hints.recv() => match hint {
-                Ok(hint) => _ = hint.value.as_str().and_then(|text| dispatch(&store, &text)),
-                Err(RecvError::Lagged(_)) => assume_hints_were_lost(&store),
-                Err(RecvError::Closed) => return,
+                Ok(hint) => _ = hint.value.as_str().and_then(|text| dispatch(store, &text)),
+                Err(RecvError::Lagged(_)) => assume_hints_were_lost(store),
+                Err(RecvError::Closed) => return None,
             },
-            _ = reconnects.recv() => subscribed = false,
-            _ = recheck.tick() => store.0.parking.wake_one_everywhere(),
+            () = link.closed.cancelled() => return None,
+            _ = checks.tick() => store.redis().is_primary(&address).then_some(())?,
         }
     }
 }

@@ -123,7 +123,7 @@ impl Kind {
         let partition = Partition::of(&self.address(tenant, name));
         let prefix = format!("tenant:{tenant}:{partition}:{}:{name}:", self.word());
         let own = self.parts().iter().map(|part| [&prefix, *part].concat());
-        let shared = [self.catalog(tenant, partition), due(partition)];
+        let shared = [self.catalog(tenant, partition), due(partition), usage(tenant, partition)];
         let fence = (self == Self::Lock).then(|| format!("usher:{partition}:fence"));
         own.chain(shared).chain(fence).chain([guard(partition)]).map(Key::from).collect()
     }
@@ -137,6 +137,17 @@ pub fn due(partition: Partition) -> String {
 /// it starts; otherwise the script could fail halfway, and scripts do not roll back.
 fn guard(tag: impl fmt::Display) -> String {
     format!("usher:{tag}:never")
+}
+
+/// A key in the same slot as `neighbour`, for `lua/barrier.lua`.
+pub fn barrier_beside(neighbour: &Key) -> String {
+    let name = neighbour.as_str_lossy();
+    format!("usher:{{{}}}:barrier", name.split(['{', '}']).nth(1).unwrap_or_default())
+}
+
+/// What the tenant uses in one partition; see `lua/usage.lua`.
+pub fn usage(tenant: &TenantId, partition: Partition) -> String {
+    format!("tenant:{tenant}:{partition}:usage")
 }
 
 pub fn tenant_profile(tenant: &TenantId) -> String {
@@ -172,7 +183,9 @@ mod tests {
             include_str!("locks/lua/lib/keys.lua"),
         ];
         for (kind, lua) in Kind::ALL.into_iter().zip(files) {
-            for (position, part) in kind.parts().iter().chain(&["catalog", "due"]).enumerate() {
+            for (position, part) in
+                kind.parts().iter().chain(&["catalog", "due", "usage"]).enumerate()
+            {
                 assert!(lua.contains(&format!("  {part} = KEYS[{}],", position + 1)), "{part}");
             }
         }

@@ -2,8 +2,8 @@
 //!
 //! A tenant's data is reached only through [`TenantStore`], which cannot spell another's keys.
 
+mod backup;
 mod catalog;
-mod checks;
 mod coalesce;
 mod connection;
 mod due;
@@ -21,9 +21,9 @@ mod secret;
 mod store;
 pub mod tenants;
 
+pub use backup::back_up_embedded;
 pub use catalog::{Listing, NamePattern};
-pub use checks::Durability;
-pub use connection::Endpoint;
+pub use connection::{Durability, Endpoint};
 pub use due::{Due, Work};
 pub use embedded::EmbeddedServer;
 pub use keys::Partition;

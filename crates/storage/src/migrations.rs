@@ -10,8 +10,22 @@ use crate::{
 /// Step `n` turns layout `n - 1` into `n`. Servers may race, so each step is safe to repeat.
 static STEPS: [&Script; 1] = [script!("../../../migrations/0001-claim-store.lua")];
 
+fn fingerprint_of(secret: &Secret) -> String {
+    hex::encode(secret.signer("fingerprint").sign(&[]))
+}
+
+pub async fn replace_secret(redis: &Connection, secret: &Secret) -> Result<bool, OpenError> {
+    match migrate(redis, secret).await {
+        Err(OpenError::OtherSecret) => {}
+        outcome => return outcome.map(|()| false),
+    }
+    let args = vec![fingerprint_of(secret).into()];
+    redis.run(script!("lua/replace_secret.lua"), vec![keys::STORE.into()], args).await?;
+    Ok(true)
+}
+
 pub async fn migrate(redis: &Connection, secret: &Secret) -> Result<(), OpenError> {
-    let fingerprint = hex::encode(secret.signer("fingerprint").sign(&[]));
+    let fingerprint = fingerprint_of(secret);
     loop {
         let reply = redis.call("HMGET", &[keys::STORE, "layout", "fingerprint"]).await?;
         let [layout, claimed_by] = reply.fields()?;

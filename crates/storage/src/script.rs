@@ -12,8 +12,8 @@ macro_rules! modules {
 
 /// What a script may `require`.
 const MODULES: &[(&str, &str)] = modules! {
-    "" in "lua/": "bulk", "clock", "hints", "memos", "sorted";
-    "locks." in "locks/lua/lib/": "claims", "holders", "keys", "lock", "waiters";
+    "" in "lua/": "bulk", "clock", "hints", "memos", "sorted", "usage";
+    "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
     "queues." in "queues/lua/lib/": "dead", "envelope", "groups", "keys", "memos", "move", "places",
@@ -45,6 +45,10 @@ pub struct Bundle {
 impl Script {
     pub const fn new(name: &'static str, file: &'static str) -> Self {
         Self { name, file, bundle: OnceLock::new() }
+    }
+
+    pub fn may_write(&self) -> bool {
+        !self.file.starts_with("#!lua flags=no-writes")
     }
 
     pub fn bundle(&self) -> &Bundle {

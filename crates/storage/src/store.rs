@@ -3,6 +3,7 @@
 use std::{
     hash::{Hash, Hasher},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::runtime::Handle;
@@ -10,9 +11,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
-    Durability, Endpoint, Secret, checks, connection::Connection, due::Alarms, hints, locks,
-    migrations, parking::Parking, queues, rooms,
+    Durability, Endpoint, Secret, connection::Connection, due::Alarms, hints, locks, migrations,
+    parking::Parking, queues, rooms, tenants::Meters,
 };
+
+const OWNERSHIP_CHECK: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -20,14 +23,30 @@ pub enum OpenError {
     Unreachable(String),
     #[error("refusing to use the store: {0}")]
     Unfit(String),
+    /// It is starting, and will be worth asking again.
+    #[error("{0}")]
+    NotYet(String),
     #[error("the store has layout {found}, and this release knows only {known}; upgrade Usher")]
     NewerLayout { found: usize, known: usize },
     #[error("USHER_SECRET is not the secret that this store was set up with")]
     OtherSecret,
     #[error("cannot start the embedded store: {0}")]
     Embedded(String),
+    #[error("cannot back up the store: {0}")]
+    Backup(String),
     #[error("cannot prepare the store: {0}")]
     Call(#[from] usher_domain::Error),
+}
+
+impl OpenError {
+    pub(crate) fn from_fred(error: fred::error::Error) -> Self {
+        match error.details() {
+            reason if reason.starts_with("LOADING") => {
+                Self::NotYet("it is loading its data".into())
+            }
+            reason => Self::Unreachable(reason.into()),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -37,6 +56,7 @@ pub(crate) struct Shared {
     pub redis: Connection,
     pub parking: Parking,
     pub alarms: Alarms,
+    pub meters: Meters,
     pub queues: queues::Shared,
     pub rooms: rooms::Shared,
     pub locks: locks::Shared,
@@ -54,13 +74,13 @@ impl Store {
         durability: Durability,
         secret: &Secret,
     ) -> Result<Self, OpenError> {
-        let redis = Connection::open(endpoint).await?;
-        checks::check(&redis, durability).await?;
+        let redis = Connection::open(endpoint, durability).await?;
         migrations::migrate(&redis, secret).await?;
         let store = Self(Arc::new(Shared {
             redis,
             parking: Parking::default(),
             alarms: Alarms::default(),
+            meters: Meters::default(),
             queues: queues::Shared::new(secret),
             rooms: rooms::Shared::default(),
             locks: locks::Shared::new(secret),
@@ -68,12 +88,32 @@ impl Store {
             writes: TaskTracker::new(),
             runtime: Handle::current(),
         }));
-        let listener = hints::listen(store.clone(), Connection::open(endpoint).await?);
+        let listener = hints::listen(store.clone());
         tokio::spawn(store.0.draining.clone().run_until_cancelled_owned(listener));
         tokio::spawn(
             store.0.draining.clone().run_until_cancelled_owned(locks::watch(store.clone())),
         );
         Ok(store)
+    }
+
+    /// Gives the store to another secret, and returns whether that was a change.
+    pub async fn replace_secret(
+        endpoint: &Endpoint,
+        durability: Durability,
+        secret: &Secret,
+    ) -> Result<bool, OpenError> {
+        migrations::replace_secret(&Connection::open(endpoint, durability).await?, secret).await
+    }
+
+    /// Returns once the store has been given to another secret, or to a newer release.
+    pub async fn superseded(&self, secret: &Secret) -> OpenError {
+        loop {
+            tokio::time::sleep(OWNERSHIP_CHECK).await;
+            match migrations::migrate(self.redis(), secret).await {
+                Ok(()) | Err(OpenError::Call(_)) => {}
+                Err(reason) => return reason,
+            }
+        }
     }
 
     /// The caller vouches for `id`: it must come from a credential.

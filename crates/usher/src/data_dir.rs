@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::{ErrorKind, Write},
+    io::Write,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -14,6 +14,7 @@ use crate::settings::parse_credential;
 
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
 pub const SECRET_FILE: &str = "secret";
+pub const STORE_DIR: &str = "store";
 
 /// Locked against other servers for as long as this lives.
 pub struct DataDir {
@@ -43,22 +44,29 @@ impl DataDir {
 
     /// Reads a credential, which is generated the first time.
     pub fn credential(&self, name: &str) -> Result<String> {
-        let path = self.path(name);
-        let text = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => self.generate(&path),
-            read => read.map_err(Into::into),
-        };
-        text.and_then(|text| parse_credential(&text)).with_context(|| path.display().to_string())
+        if self.path(name).try_exists()? {
+            read_credential(&self.path(name))
+        } else {
+            self.generate(name)
+        }
+    }
+
+    pub fn generate(&self, name: &str) -> Result<String> {
+        let credential = hex::encode(rand::random::<[u8; 32]>());
+        self.write_credential(name, &credential).map(|()| credential)
     }
 
     /// The file has mode 0600, and is whole and on disk before anything is signed with it.
-    fn generate(&self, path: &Path) -> Result<String> {
-        let credential = hex::encode(rand::random::<[u8; 32]>());
+    pub fn write_credential(&self, name: &str, credential: &str) -> Result<()> {
         let mut file = NamedTempFile::new_in(&self.path)?;
         writeln!(file, "{credential}")?;
         file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(&self.path)?.sync_all()?;
-        Ok(credential)
+        file.persist(self.path(name))?;
+        Ok(File::open(&self.path)?.sync_all()?)
     }
+}
+
+pub fn read_credential(path: &Path) -> Result<String> {
+    let text = fs::read_to_string(path).map_err(Into::into);
+    text.and_then(|text| parse_credential(&text)).with_context(|| path.display().to_string())
 }

@@ -1,13 +1,17 @@
 //! The `usher` binary.
 
+mod access;
 mod cli;
 mod data_dir;
+mod listener;
 mod logging;
+mod maintenance;
 mod serve;
 mod settings;
 
 use std::{
     io::{self, Write},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -29,6 +33,20 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<Flags>),
+    /// Copy the running embedded store, with its credentials, into a new folder
+    Backup {
+        folder: PathBuf,
+        #[command(flatten)]
+        flags: Box<Flags>,
+    },
+    /// Make an empty data directory from a backup
+    Restore {
+        folder: PathBuf,
+        #[command(flatten)]
+        flags: Box<Flags>,
+    },
+    /// Give the store a new secret: USHER_SECRET if it is set, or else a generated one
+    ReplaceSecret(Box<Flags>),
     /// Use distributed locks
     #[command(subcommand)]
     Lock(LockCommand),
@@ -51,9 +69,19 @@ async fn main() -> ExitCode {
     })
 }
 
+fn configure(flags: &Flags) -> anyhow::Result<Settings> {
+    Settings::load(flags)
+        .inspect(|settings| logging::start(settings.log_format, settings.log_level))
+}
+
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve(flags) => serve::serve(Settings::load(&flags)?).await?,
+        Command::Serve(flags) => serve::serve(configure(&flags)?).await?,
+        Command::Backup { folder, flags } => {
+            maintenance::backup(&configure(&flags)?, &folder).await?
+        }
+        Command::Restore { folder, flags } => maintenance::restore(&configure(&flags)?, &folder)?,
+        Command::ReplaceSecret(flags) => maintenance::replace_secret(&configure(&flags)?).await?,
         Command::Lock(LockCommand::Run(run)) => return run.run().await,
         Command::Openapi => io::stdout().write_all(usher_api::openapi_json().as_bytes())?,
     }

@@ -64,7 +64,7 @@ async fn it_holds_the_lock_past_its_lease_and_passes_on_the_token_and_the_status
 async fn it_forwards_signals() {
     let stack = Stack::start().await;
     for (script, expected) in
-        [("trap 'exit 9' TERM; echo 0; sleep 60 & wait", 9), ("echo 0; exec sleep 60", 143)]
+        [("sleep 60 & trap 'exit 9' TERM; echo 0; wait", 9), ("echo 0; exec sleep 60", 143)]
     {
         let (child, _) = started(lock_run(&stack, &[], script)).await;
         signal(child.id().unwrap(), Signal::TERM);
@@ -111,4 +111,19 @@ async fn it_reports_a_wrong_key_or_address_without_running_anything() {
         assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
         assert!(String::from_utf8(output.stderr).unwrap().contains(cause));
     }
+}
+
+#[tokio::test]
+async fn the_lock_outlasts_a_signalled_commands_children_and_a_late_loss_is_reported() {
+    let stack = Stack::start().await;
+    let lock = the_lock(&stack);
+    let script = "sh -c 'trap \"sleep 1; exit\" TERM; echo $$; while :; do sleep 0.1; done' 2>/dev/null; true";
+    let (child, worker) = started(lock_run(&stack, &[], script)).await;
+    signal(child.id().unwrap(), Signal::TERM);
+    lock.release(&lock.acquire(json!({"waitSeconds": 60})).await).await;
+    assert!(!is_running(worker as u32));
+
+    let (child, _) = started(lock_run(&stack, &["--lease", "600"], "echo 0; sleep 2")).await;
+    lock.client.delete(&lock.path).await.expect(204);
+    assert_eq!(exit_code(child).await, Some(76));
 }

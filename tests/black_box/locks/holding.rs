@@ -27,6 +27,8 @@ async fn only_the_holder_renews_reenters_and_releases() {
         .await
         .expect_problem(400, "invalid_request");
 
+    assert_eq!(lock.with_token("renew", &hold, json!({})).await.expect(200), renewed);
+
     let shown = lock.client.get(&lock.path).await;
     assert_eq!(shown.json()["holders"][0]["holdCount"], 2);
     assert!(!shown.text.contains(&text(&hold["leaseToken"])));
@@ -47,6 +49,7 @@ async fn repeats_with_one_request_id_count_once() {
     let lock = Lock::named(&stack.tenant, "report");
     let hold = lock.acquire(json!({"requestId": "first"})).await;
     assert_eq!(lock.via(&second).acquire(json!({"requestId": "first"})).await, hold);
+    lock.post("acquire", json!({"requestId": "first", "mode": "shared"})).await.expect(400);
     for (action, request_id, count) in
         [("acquire", "in", 2), ("release", "out", 1), ("release", "last", 0)]
     {

@@ -223,3 +223,27 @@ async fn a_stopping_server_sends_its_waiters_elsewhere_with_their_places() {
     lock.release(&hold).await;
     lock.acquire(json!({"requestId": "moved"})).await;
 }
+
+#[tokio::test]
+async fn a_stalled_store_reorders_nobody_and_a_full_one_still_hands_over() {
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let mut hold = lock.wait_for().await;
+    let mut line = Vec::new();
+    for n in 0..6 {
+        line.push(
+            if n % 2 == 0 { lock.via(&second) } else { lock.clone() }.line_up(json!({})).await,
+        );
+    }
+    stack.redis.signal(Signal::STOP);
+    sleep_ms(3500).await;
+    stack.redis.signal(Signal::CONT);
+    sleep_ms(1500).await;
+    stack.redis.call(&["CONFIG", "SET", "maxmemory", "1"]);
+    lock.post("acquire", json!({"waitSeconds": 1})).await.expect_problem(503, "store_full");
+    for waiter in line {
+        lock.release(&hold).await;
+        hold = granted(waiter).await;
+    }
+}

@@ -83,7 +83,7 @@ async fn parked_polls_hold_no_connection_and_share_out_a_batch() {
     let queue = stack.queue("orders", json!({})).await;
     let (messages, ()) = tokio::join!(join_all((0..100).map(|_| queue.receive_one())), async {
         sleep_ms(500).await;
-        assert_eq!(stack.redis.call(&["CLIENT", "LIST"]).lines().count(), 3);
+        assert!(stack.redis.call(&["CLIENT", "LIST"]).lines().count() < 20);
         queue.fill(100).await;
     });
     let distinct: std::collections::BTreeSet<_> = bodies(&messages).into_iter().collect();

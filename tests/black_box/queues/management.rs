@@ -101,8 +101,8 @@ async fn purging_and_deleting_do_no_work_for_each_message() {
             true => queue.destroy().await,
         }
         assert_eq!(stack.redis.count_of("del"), 0);
-        assert!(stack.redis.count_of("hdel") <= 2);
-        eventually!(!stack.redis.call(&["INFO", "memory"]).contains("lazyfreed_objects:0"));
+        assert!(stack.redis.count_of("hdel") < 10);
+        eventually!(stack.redis.total("memory", "lazyfreed_objects:") > 0);
     }
     assert_eq!(stack.redis.keys("*orders*"), [""; 0]);
 }

@@ -110,9 +110,13 @@ async fn a_session_slides_until_it_idles_or_reaches_its_limit() {
     let (idle, busy) = (room.pass("0").await, room.pass("1").await);
     let started = std::time::Instant::now();
     let gate = stack.server.anonymous().with("cookie", &format!("user-queue-sale-token={busy}"));
-    eventually!(gate.get(&room.gate()).await.status == 401);
-    assert!(started.elapsed().as_secs_f64() > 4.0);
+    while started.elapsed().as_secs_f64() < 3.3 {
+        gate.get(&room.gate()).await.expect(204);
+        sleep_ms(100).await;
+    }
     assert!(!room.accepts("0", &idle).await);
+    eventually!(gate.get(&room.gate()).await.status == 401);
+    assert!(started.elapsed().as_secs_f64() > 5.0);
 }
 
 #[tokio::test]
@@ -183,4 +187,22 @@ async fn random_joins_leaves_and_admissions_agree_with_a_list() {
             }
         }
     }
+}
+
+#[tokio::test]
+async fn an_outage_costs_nobody_a_place_or_a_session() {
+    let mut stack = Stack::start().await;
+    let room = Room::with(
+        &stack.tenant,
+        json!({"maxActive": 1, "sessionSeconds": 8, "abandonSeconds": 8}),
+    )
+    .await;
+    room.join("inside").await;
+    let pass = room.pass("inside").await;
+    room.join("waiting").await;
+    stack.server.kill();
+    sleep_ms(9000).await;
+    stack.server.start_again().await;
+    assert_eq!(room.join("newcomer").await["rank"], 2);
+    assert!(room.accepts("inside", &pass).await && room.rank("waiting").await == 1);
 }

@@ -82,6 +82,12 @@ async fn rooms_are_set_up_listed_and_removed_with_their_tenant() {
     let defaults = ["admitPerMinute", "sessionSeconds", "claimSeconds", "abandonSeconds"]
         .map(|name| &room[name]);
     assert_eq!(json!(defaults), json!([600, 300, 90, 600]));
+    let patched = client.patch("/api/v1/rooms/sale", json!({"mode": "open"})).await.expect(200);
+    assert_eq!((&patched["mode"], &patched["allowedOrigins"]), (&json!("open"), &json!([SHOP])));
+    client
+        .patch("/api/v1/rooms/sale", json!({"mood": "open"}))
+        .await
+        .expect_problem(400, "invalid_request");
     assert_eq!(put(json!({"mode": "paused"})).await.expect(200)["mode"], "paused");
 
     for (field, value) in [

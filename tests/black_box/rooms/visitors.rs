@@ -128,8 +128,9 @@ async fn a_signed_link_gives_a_user_one_place_in_any_browser() {
 async fn a_site_on_another_domain_trades_a_ticket_for_the_pass_once() {
     let stack = Stack::start().await;
     let room = Room::with(&stack.tenant, json!({"ticketInUrl": true})).await;
-    let landing =
-        Browser::new(&stack.server).open(&(room.page() + "&redirect_url=/cart%3Fa%3D1")).await;
+    let landing = Browser::new(&stack.server)
+        .open(&(room.page() + "&redirect_url=/cart%3Fusher_ticket%3Dold%26a%3D1"))
+        .await;
     let ticket = landing
         .header("location")
         .strip_prefix("https://shop.example/cart?a=1&usher_ticket=")

@@ -9,10 +9,13 @@ use std::{
 use parking_lot::RwLock;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time::timeout,
+};
 use usher_domain::{
     Error, ErrorKind, Result,
-    tenants::{KeyId, NewKey, Scope},
+    tenants::{KeyId, NewKey, Scope, TenantId},
 };
 use usher_storage::{
     Secret, Signer, Store, TenantStore,
@@ -24,12 +27,16 @@ use super::api_key::ApiKey;
 /// How long another server's revocation can go unnoticed here.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 const REMEMBERED_KEYS: usize = 100_000;
+/// A flood of made-up keys waits here, and not in the store, where it would delay everyone.
+const CONCURRENT_FIRST_LOOKUPS: usize = 16;
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
 const CONCURRENT_HASHES: usize = 4;
 
 pub struct Keyring {
     store: Store,
     remembered: RwLock<Remembered>,
     hashing: Arc<Semaphore>,
+    first_lookups: Semaphore,
     sqs_secrets: Signer,
 }
 
@@ -65,6 +72,7 @@ impl Keyring {
                 changed_at: Instant::now(),
             }),
             hashing: Arc::new(Semaphore::new(CONCURRENT_HASHES)),
+            first_lookups: Semaphore::new(CONCURRENT_FIRST_LOOKUPS),
             sqs_secrets: secret.signer("sqs secret"),
         }
     }
@@ -105,6 +113,11 @@ impl Keyring {
         self.admit(&self.find(id).await?.credential, any_of)
     }
 
+    /// Whose key it is, which is no proof that the caller holds it.
+    pub async fn owner(&self, id: &KeyId) -> Result<TenantId> {
+        Ok(self.find(id).await?.credential.tenant.clone())
+    }
+
     fn admit(&self, credential: &Credential, any_of: &[Scope]) -> Result<TenantStore> {
         if !credential.tenant_is_active {
             return Err(ErrorKind::TenantInactive.because("this key's tenant is deactivated"));
@@ -128,6 +141,13 @@ impl Keyring {
                 return Ok(entry.clone());
             }
         }
+        let is_new = !self.remembered.read().keys.contains_key(id);
+        let _turn = match is_new {
+            true => Some(timeout(LOOKUP_PATIENCE, self.first_lookups.acquire()).await.map_err(
+                |_| ErrorKind::Overloaded.because("too many keys are waiting to be checked"),
+            )?),
+            false => None,
+        };
         let credential = self.store.credential(id).await?;
         let keys = &mut self.remembered.write().keys;
         let proof = keys.remove(id).map(|old| old.proof.clone()).unwrap_or_default();

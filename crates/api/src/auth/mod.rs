@@ -9,7 +9,7 @@ use std::{
     marker::PhantomData,
 };
 
-use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header, web::Data};
+use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload, http::header, web::Data};
 use futures_util::future::LocalBoxFuture;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -134,6 +134,8 @@ impl<P: Permit> Caller<P> {
             ErrorKind::Unauthorized.because("send a tenant's API key as `X-API-Key: sk-…`")
         })?;
         let (key_id, tenant) = state.keyring.authenticate(presented, P::ANY_OF).await?;
+        tenant.count_request().await?;
+        request.extensions_mut().insert(tenant.id().clone());
         Ok(Self { tenant, request, key_id, state, permit: PhantomData })
     }
 }

@@ -118,6 +118,11 @@ fn add_credential_and_errors(operation: &mut Operation, path: &str) {
         ("404", path.contains('{'), "What the path names does not exist."),
         ("413", operation.request_body.is_some(), "`request_too_large` or `message_too_large`."),
         (
+            "429",
+            scheme == "apiKey",
+            "`rate_limited` or `quota_exceeded`: the tenant is at a limit.",
+        ),
+        (
             "503",
             true,
             "`store_unavailable` (the outcome is unknown), `store_full` or `overloaded`.",

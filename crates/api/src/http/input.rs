@@ -8,7 +8,7 @@ use std::{
 };
 
 use actix_web::{
-    FromRequest, HttpRequest,
+    FromRequest, HttpMessage, HttpRequest,
     dev::Payload,
     http::header,
     web::{Bytes, BytesMut},
@@ -17,9 +17,10 @@ use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::error::Category;
 use tokio::time::{Instant, timeout_at};
-use usher_domain::{Error, ErrorKind, Result, limits};
+use usher_domain::{Error, ErrorKind, Result, limits, tenants::TenantId};
 
 use super::ApiError;
+use crate::State;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -60,6 +61,7 @@ pub fn declared_length(request: &HttpRequest) -> Option<usize> {
     request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
+/// The body counts against the server's budget until the request is over.
 pub async fn read_bytes(
     request: &HttpRequest,
     mut payload: Payload,
@@ -71,6 +73,8 @@ pub async fn read_bytes(
         return Err(too_large());
     }
     let mut body = BytesMut::new();
+    let tenant = request.extensions().get::<TenantId>().cloned();
+    let mut charge = State::of(request)?.budget.open(tenant);
     let deadline = Instant::now() + BODY_TIMEOUT;
     let too_slow = |_| Error::invalid(format!("the body took over {BODY_TIMEOUT:?} to arrive"));
     while let Some(chunk) = timeout_at(deadline, payload.next()).await.map_err(too_slow)? {
@@ -79,8 +83,10 @@ pub async fn read_bytes(
         if body.len() + chunk.len() > limit {
             return Err(too_large());
         }
+        charge.raise_to(body.len() + chunk.len())?;
         body.extend_from_slice(&chunk);
     }
+    request.extensions_mut().insert(charge);
     Ok(body.freeze())
 }
 

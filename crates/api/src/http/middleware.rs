@@ -123,7 +123,8 @@ fn log(response: &ServiceResponse, id: &RequestId, started: Instant) {
         event!(Level::ERROR);
     } else if status.is_server_error() {
         event!(Level::WARN);
-    } else if error.is_none_or(|error| error.kind == ErrorKind::LockBusy)
+    } else if error
+        .is_none_or(|error| matches!(error.kind, ErrorKind::LockBusy | ErrorKind::RateLimited))
         && request.extensions().contains::<Quiet>()
     {
         event!(Level::DEBUG);

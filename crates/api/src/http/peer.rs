@@ -37,6 +37,7 @@ impl<'a> Peer<'a> {
     pub fn is_https(&self) -> bool {
         match self.forwarded("x-forwarded-proto") {
             Some(scheme) => scheme.eq_ignore_ascii_case("https"),
+            None if self.request.app_config().secure() => true,
             None => {
                 let public =
                     self.state.public_url.as_ref().and_then(|url| url.strip_prefix("https://"));

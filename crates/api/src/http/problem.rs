@@ -46,6 +46,7 @@ fn status_and_code(kind: ErrorKind) -> (StatusCode, &'static str) {
         K::MessageTooLarge => (S::PAYLOAD_TOO_LARGE, "message_too_large"),
         K::RoomFull => (S::TOO_MANY_REQUESTS, "room_full"),
         K::RateLimited => (S::TOO_MANY_REQUESTS, "rate_limited"),
+        K::QuotaExceeded => (S::TOO_MANY_REQUESTS, "quota_exceeded"),
         K::Internal => (S::INTERNAL_SERVER_ERROR, "internal"),
         K::Unavailable => (S::SERVICE_UNAVAILABLE, "store_unavailable"),
         K::StoreFull => (S::SERVICE_UNAVAILABLE, "store_full"),

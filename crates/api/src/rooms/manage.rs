@@ -3,6 +3,7 @@
 use actix_web::{HttpResponse, web::Json};
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 use usher_domain::{
     ErrorKind, Result,
     limits::RoomSeconds,
@@ -14,7 +15,7 @@ use utoipa::ToSchema;
 use super::visitors::page_path;
 use crate::{
     auth::{Caller, may},
-    http::{ApiResult, Body, ListQuery, Peer, Query, Quiet, path_parameter},
+    http::{ApiResult, Body, ListQuery, Peer, Query, Quiet, parse_json, path_parameter},
 };
 
 const LINK_SECONDS: RoomSeconds = RoomSeconds::of::<3600>();
@@ -41,6 +42,25 @@ pub async fn put_room(
     let mut response =
         if room.put(&settings).await? { HttpResponse::Created() } else { HttpResponse::Ok() };
     Ok(response.json(room.describe().await?))
+}
+
+/// Change some of a room's settings
+///
+/// Those that are left out keep their values.
+#[utoipa::path(patch, path = "/api/v1/rooms/{roomName}", tag = "Rooms",
+    request_body(content = RoomSettings, example = json!({"mode": "paused"})),
+    responses((status = 200, description = "The room as it is now.", body = Room)))]
+pub async fn update_room(
+    caller: Caller<may::Rooms>,
+    body: Body<Map<String, Value>>,
+) -> ApiResult<Json<Room>> {
+    let (room, changes) = (room_of(&caller)?, body.read().await?);
+    let mut merged = json!(room.describe().await?.settings);
+    changes.into_iter().for_each(|(name, value)| merged[name] = value);
+    let settings: RoomSettings = parse_json(merged.to_string().as_bytes())?;
+    settings.check()?;
+    room.put(&settings).await?;
+    Ok(Json(room.describe().await?))
 }
 
 /// Read a room

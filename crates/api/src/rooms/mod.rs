@@ -15,6 +15,7 @@ pub use self::tokens::Tokens;
 #[openapi(paths(
     manage::list_rooms,
     manage::put_room,
+    manage::update_room,
     manage::get_room,
     manage::delete_room,
     manage::reset_room,
@@ -43,6 +44,7 @@ pub fn routes(routes: &mut ServiceConfig) {
         .service(
             web::resource("/{roomName}")
                 .put(manage::put_room)
+                .patch(manage::update_room)
                 .get(manage::get_room)
                 .delete(manage::delete_room),
         )

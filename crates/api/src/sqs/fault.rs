@@ -43,6 +43,7 @@ codes! {
     InvalidAction: 400, "InvalidAction", "InvalidAction";
     IncompleteSignature: 400, "IncompleteSignature", "IncompleteSignatureException";
     OverLimit: 403, "OverLimit", "OverLimit";
+    RequestThrottled: 403, "RequestThrottled", "RequestThrottled";
     AccessDenied: 403, "AccessDenied", "AccessDeniedException";
     SignatureDoesNotMatch: 403, "SignatureDoesNotMatch", "InvalidSignatureException";
     InvalidClientTokenId: 403, "InvalidClientTokenId", "UnrecognizedClientException";
@@ -110,7 +111,8 @@ impl From<Error> for Fault {
             K::QueueExists => Code::QueueNameExists,
             K::InvalidReceipt => Code::ReceiptHandleIsInvalid,
             K::MoveTaskNotFound => Code::ResourceNotFound,
-            K::LimitReached => Code::OverLimit,
+            K::LimitReached | K::QuotaExceeded => Code::OverLimit,
+            K::RateLimited => Code::RequestThrottled,
             K::MissingScope => Code::AccessDenied,
             K::Unauthorized | K::TenantInactive | K::TenantNotFound => Code::InvalidClientTokenId,
             K::Unavailable | K::StoreFull | K::Overloaded => Code::ServiceUnavailable,

@@ -10,7 +10,7 @@ mod signature;
 mod wire;
 
 use actix_web::{
-    HttpRequest, HttpResponse,
+    HttpMessage, HttpRequest, HttpResponse,
     web::{self, Data, ServiceConfig},
 };
 use chrono::Utc;
@@ -26,10 +26,8 @@ use self::{
 use crate::{
     State,
     auth::Permit,
-    http::{RequestId, declared_length, read_bytes},
+    http::{FREE_BYTES, RequestId, declared_length, read_bytes},
 };
-
-const SMALL_BODY_BYTES: usize = 16 * limits::KIB;
 
 pub fn routes(routes: &mut ServiceConfig) {
     for path in ["/", r"/{account:\d{12}}/{queueName}"] {
@@ -69,14 +67,10 @@ impl Call {
             return Err(Fault::no_action());
         }
         let signature = Signature::of(&request, Utc::now())?;
-        let refuse_unknown_key =
-            async || match state.keyring.authorize(&signature.key_id, &[]).await {
-                Err(error) if error.kind == ErrorKind::Unauthorized => Err(error),
-                _ => Ok(()),
-            };
         // The signature cannot be checked without the body, but a made-up key gets no buffer.
-        if declared_length(&request).is_none_or(|length| length > SMALL_BODY_BYTES) {
-            refuse_unknown_key().await?;
+        if declared_length(&request).is_none_or(|length| length > FREE_BYTES) {
+            let owner = state.keyring.owner(&signature.key_id).await?;
+            request.extensions_mut().insert(owner);
         }
         let limit = limits::request_bytes_for(limits::sqs::BATCH_BYTES);
         let body = read_bytes(&request, payload.into_inner(), limit).await.map_err(|cause| {
@@ -91,7 +85,7 @@ impl Call {
         })?;
 
         if !signature.matches(&request, &body, &state.keyring.sqs_secret(&signature.key_id)) {
-            refuse_unknown_key().await?;
+            state.keyring.owner(&signature.key_id).await?;
             return Err(Code::SignatureDoesNotMatch.because(
                 "the signature does not match; check the secret access key, and that no proxy \
                  changes the Host header or the path",
@@ -113,6 +107,7 @@ impl Call {
         operation: impl AsyncFnOnce(&Caller<'_>, I) -> SqsResult<O>,
     ) -> SqsResult<HttpResponse> {
         let caller = self.caller::<P>().await?;
+        caller.tenant.count_request().await?;
         self.reply(&operation(&caller, self.input.parameters()?).await?)
     }
 

@@ -1,12 +1,16 @@
 //! Tenants and the keys that act for them.
 
 mod key;
+mod quota;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::key::{Key, KeyId, NewKey, Scope};
+pub use self::{
+    key::{Key, KeyId, NewKey, Scope},
+    quota::{LimitChanges, Limits, Resource, Usage},
+};
 use crate::{nullable, values::checked_text};
 
 checked_text!(
@@ -51,6 +55,7 @@ pub struct Tenant {
     pub created_at: DateTime<Utc>,
     /// An inactive tenant keeps its data, but its keys are refused.
     pub is_active: bool,
+    pub limits: Limits,
 }
 
 #[derive(Debug, Deserialize, ToSchema)]
@@ -59,6 +64,7 @@ pub struct NewTenant {
     /// Unique, whatever its letter case.
     pub name: Label,
     pub description: Option<Description>,
+    pub limits: Option<LimitChanges>,
 }
 
 /// Fields that are left out keep their values.
@@ -71,13 +77,5 @@ pub struct TenantChanges {
     #[schema(value_type = Option<Description>)]
     pub description: Option<Option<Description>>,
     pub is_active: Option<bool>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Usage {
-    pub queues: u64,
-    pub rooms: u64,
-    /// Those that are held or awaited.
-    pub locks: u64,
+    pub limits: Option<LimitChanges>,
 }

@@ -6,9 +6,10 @@ use bytes::BufMut;
 use fred::types::Value;
 use tokio::time::{Instant, sleep_until};
 use usher_domain::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     limits::LeaseSeconds,
     locks::{Capacity, Hold, RequestId},
+    tenants::Resource,
 };
 
 use super::{
@@ -19,6 +20,7 @@ use crate::{
     coalesce::{Call, Weight},
     reply::{Reply, Token, binary, millis},
     script::script,
+    tenants::Reservation,
 };
 
 pub struct Acquire {
@@ -26,6 +28,18 @@ pub struct Acquire {
     pub lease: LeaseSeconds,
     pub capacity: Capacity,
     pub request_id: Option<RequestId>,
+}
+
+/// What a request id costs the store, for as long as it is remembered.
+const REMEMBERED_REQUEST_BYTES: u64 = 500;
+
+/// At its limits a tenant can still use the claims and locks that it has, and only the script
+/// knows which those are.
+#[derive(Clone, Copy)]
+enum MayAdd {
+    Nothing,
+    Claim,
+    Lock,
 }
 
 pub struct AttemptCall(Value);
@@ -43,7 +57,13 @@ impl Call for AttemptCall {
         let args = [binary(&lock.shared().server_id)]
             .into_iter()
             .chain(calls.into_iter().map(|call| call.0));
-        lock.run(script!("lua/acquire.lua"), args).await?.list()
+        let args: Vec<_> = args.collect();
+        match lock.run(script!("lua/acquire.lua"), args.clone()).await {
+            Err(error) if error.kind == ErrorKind::StoreFull => {
+                lock.run(script!("lua/acquire_when_full.lua"), args).await?.list()
+            }
+            reply => reply?.list(),
+        }
     }
 }
 
@@ -54,6 +74,7 @@ struct Attempt {
     claim: ClaimId,
     id: Token,
     request: Acquire,
+    may_add: MayAdd,
     is_finished: bool,
 }
 
@@ -64,7 +85,11 @@ impl Attempt {
         argument.put_u32(self.request.capacity.0);
         argument.put_u32(millis(self.request.lease.get()) as u32);
         argument.put_u32(wait.as_micros().div_ceil(1000) as u32);
-        argument.put_slice(&[self.request.request_id.is_some().into(), has_gone.into()]);
+        argument.put_slice(&[
+            self.request.request_id.is_some().into(),
+            has_gone.into(),
+            self.may_add as u8,
+        ]);
         AttemptCall(Value::Bytes(argument.into()))
     }
 
@@ -100,12 +125,21 @@ impl Granted {
 impl LockStore {
     pub async fn acquire(&self, request: Acquire) -> Result<Granted> {
         let (deadline, draining) = (Instant::now() + request.wait, self.tenant.store.draining());
+        let (may_add, over_quota, mut reservations) = self.make_room(&request).await?;
+        let _wait =
+            if request.wait.is_zero() { None } else { Some(self.tenant.begin_wait().await?) };
         let claim = ClaimId::new(request.request_id.as_ref());
         let own_spot =
             self.shared().parked_claims.park(format!("{} {}", claim.text(), self.address()));
         let lock_spot = self.shared().parked_locks.park(self.address());
-        let mut attempt =
-            Attempt { lock: self.clone(), claim, id: rand::random(), request, is_finished: false };
+        let mut attempt = Attempt {
+            lock: self.clone(),
+            claim,
+            id: rand::random(),
+            request,
+            may_add,
+            is_finished: false,
+        };
         loop {
             let (mut granted, mut dropped) = (pin!(own_spot.woken()), pin!(lock_spot.woken()));
             granted.as_mut().enable();
@@ -114,7 +148,12 @@ impl LockStore {
             let is_draining = draining.is_cancelled();
             let wait =
                 if is_draining { Duration::ZERO } else { deadline.duration_since(Instant::now()) };
-            match attempt.seek(wait).await? {
+            let outcome = attempt.seek(wait).await.map_err(|error| match &over_quota {
+                Some(explained) if error.kind == ErrorKind::StoreFull => explained.clone(),
+                _ => error,
+            });
+            reservations.clear();
+            match outcome? {
                 Some(hold) => return Ok(Granted { attempt, hold }),
                 None if wait.is_zero() => {
                     attempt.is_finished = true;
@@ -133,6 +172,27 @@ impl LockStore {
                 () = draining.cancelled() => {}
             }
         }
+    }
+
+    async fn make_room(
+        &self,
+        request: &Acquire,
+    ) -> Result<(MayAdd, Option<Error>, Vec<Reservation>)> {
+        let bytes = request.request_id.as_ref().map_or(0, |_| REMEMBERED_REQUEST_BYTES);
+        let mut reservations = Vec::new();
+        // Consumers may need a lock to drain the queues that have filled the tenant's share.
+        for (resource, amount, percent, otherwise) in [
+            (Resource::Bytes, bytes, 125, MayAdd::Nothing),
+            (Resource::Locks, 1, 100, MayAdd::Claim),
+        ] {
+            match self.tenant.reserve_up_to(percent, resource, amount).await {
+                Err(error) if error.kind == ErrorKind::QuotaExceeded => {
+                    return Ok((otherwise, Some(error), reservations));
+                }
+                reserved => reservations.push(reserved?),
+            }
+        }
+        Ok((MayAdd::Lock, None, reservations))
     }
 
     async fn submit(&self, call: AttemptCall) -> Result<Reply> {

@@ -120,12 +120,14 @@ pub fn read_hold(reply: Reply, token_for: impl FnOnce(u64) -> String) -> Result<
         b"busy" => Ok(None),
         b"ended" => Err(ErrorKind::LeaseLost
             .because("this hold has ended; a new one needs a new requestId, and no leaseToken")),
+        b"over quota" => Err(ErrorKind::StoreFull
+            .because("the store's memory is full, so nobody more can take or await a lock")),
         b"crowded" => {
             Err(ErrorKind::RateLimited.because("this lock has as many waiters as it may"))
         }
-        b"other mode" => {
-            Err(Error::invalid("mode, permits: re-entry cannot change how a lock is held"))
-        }
+        b"other mode" => Err(Error::invalid(
+            "mode, permits: a repeat or a re-entry cannot change how a lock is held",
+        )),
         _ => Err(unexpected("an outcome")),
     }
 }

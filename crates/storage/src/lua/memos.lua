@@ -5,7 +5,7 @@ local sorted = require 'sorted'
 -- `get` checks expiry itself, so removal can wait and be done many at a time.
 local SWEEP_SLACK = 1000
 
--- `keys` has `memos` and `memo_expiry`, and `owner` has `needs_tending` and `STEP`.
+-- `keys` has `memos` and `memo_expiry`, and `owner` has `needs_tending`, `count_memos` and `STEP`.
 return function(keys, owner, lifetime)
   local memos = {}
 
@@ -16,7 +16,7 @@ return function(keys, owner, lifetime)
 
   function memos.put(name, value)
     local expires_at = clock.now + lifetime
-    redis.call('ZADD', keys.memo_expiry, expires_at, name)
+    owner.count_memos(redis.call('ZADD', keys.memo_expiry, expires_at, name))
     redis.call('HSET', keys.memos, name, struct.pack('>I6', expires_at) .. value)
     owner.needs_tending(expires_at + SWEEP_SLACK)
   end
@@ -25,7 +25,7 @@ return function(keys, owner, lifetime)
     local names = sorted.up_to(keys.memo_expiry, clock.now, owner.STEP)
     if #names > 0 then
       redis.call('HDEL', keys.memos, unpack(names))
-      redis.call('ZREM', keys.memo_expiry, unpack(names))
+      owner.count_memos(-redis.call('ZREM', keys.memo_expiry, unpack(names)))
     end
     owner.needs_tending(math.max(clock.now, sorted.first_score(keys.memo_expiry) + SWEEP_SLACK))
   end

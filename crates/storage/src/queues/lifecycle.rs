@@ -4,6 +4,7 @@ use fred::types::Value;
 use usher_domain::{
     Error, ErrorKind, Result,
     queues::{DeadLetterTarget, Queue, QueueSettings, QueueStats},
+    tenants::Resource,
 };
 
 use super::{QueueStore, Token, binary, if_found, rules};
@@ -29,6 +30,7 @@ impl QueueStore {
                 return Ok(Creation::Existed(queue));
             }
             self.check_target(settings.attributes.dead_letter_target_arn.as_ref()).await?;
+            let _room = self.tenant.reserve(Resource::Queues, 1).await?;
             let create = self.run(script!("lua/create.lua"), self.encode(settings)?);
             if !self.tenant.adding(Kind::Queue, self.name.as_str(), create).await?.flag()? {
                 continue;

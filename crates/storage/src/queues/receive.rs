@@ -151,7 +151,7 @@ impl QueueStore {
     pub async fn receive(&self, request: &Receive) -> Result<Leased> {
         let started = Instant::now();
         let spot = self.store().0.parking.park(self.address());
-        let mut generation = None;
+        let (mut generation, mut counted_wait) = (None, None);
         loop {
             let mut woken = pin!(spot.woken());
             woken.as_mut().enable();
@@ -183,6 +183,9 @@ impl QueueStore {
                 }
             } else if more_may_be_ready && started.elapsed() < wait + PERSISTENCE {
                 continue;
+            }
+            if counted_wait.is_none() && started.elapsed() < wait {
+                counted_wait = Some(self.tenant.begin_wait().await?);
             }
             let parked =
                 self.store().draining().run_until_cancelled(timeout_at(started + wait, woken));

@@ -11,6 +11,7 @@ use usher_domain::{
     Error, Result,
     limits::DelaySeconds,
     queues::{NewMessage, QueueSettings, Sent, SequenceNumber, Timing},
+    tenants::Resource,
 };
 use uuid::Uuid;
 
@@ -27,6 +28,8 @@ use crate::{
     script::script,
 };
 
+/// What the store needs for a message besides its record; `OVERHEAD` in queue.lua is the same.
+const OVERHEAD_BYTES: usize = 160;
 const REMEMBERED_QUEUES: usize = 20_000;
 
 struct Known {
@@ -99,6 +102,8 @@ impl QueueStore {
             for (message, _) in messages.iter().zip(&checks).filter(|(_, check)| check.is_ok()) {
                 call.add(message, &known.settings, self.name.is_fifo())?;
             }
+            let footprint = call.bytes + OVERHEAD_BYTES * call.weight().items;
+            let _room = self.tenant.reserve(Resource::Bytes, footprint as u64).await?;
             if let Some(sent) = self.shared().sends.submit(self.store(), self, call).await? {
                 return Ok(merge_outcomes(checks, sent.into_iter().map(Ok)));
             }

@@ -8,7 +8,7 @@ use usher_domain::{
     Error, ErrorKind, Result,
     limits::AllowCount,
     rooms::{Mode, Room, RoomName, RoomSettings, RoomStats, UserId},
-    tenants::TenantId,
+    tenants::{Resource, TenantId},
 };
 
 pub use self::visits::{Purpose, Session, Visit};
@@ -162,6 +162,8 @@ impl RoomStore {
             max_session: settings.max_session_seconds.map(|seconds| millis(seconds.get())),
             opens_at: settings.opens_at.map(|time| time.timestamp_millis()),
         };
+        let is_new = if_found(self.describe().await)?.is_none();
+        let _room = self.tenant.reserve(Resource::Rooms, is_new.into()).await?;
         let name = self.name.as_str();
         let args = vec![
             name.into(),

@@ -7,6 +7,7 @@ use fred::types::Value;
 use usher_domain::{
     ErrorKind, Result,
     rooms::{RoomSettings, Standing, UserId, VisitorState},
+    tenants::Resource,
 };
 
 use super::{RoomStore, fresh_token};
@@ -15,6 +16,9 @@ use crate::{
     reply::{Reply, Token, unexpected},
     script::script,
 };
+
+/// What the store needs for a visitor; `VISITOR_BYTES` in room.lua is the same.
+const VISITOR_BYTES: u64 = 250;
 
 /// What a pass or a ticket is bound to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -145,6 +149,7 @@ impl RoomStore {
         address: Option<&str>,
         claims: bool,
     ) -> Result<Visit> {
+        let _room = self.tenant.reserve(Resource::Bytes, VISITOR_BYTES).await?;
         let mut argument = rand::random::<[u8; 5]>().to_vec();
         for text in [visitor.as_str(), address.unwrap_or_default()] {
             argument.put_slice(text.as_bytes());

@@ -1,24 +1,28 @@
 //! The admin's view: tenants and their keys.
 
 mod api_keys;
+mod meter;
 mod removal;
+
+use std::collections::BTreeMap;
 
 use fred::types::Value;
 use futures_util::future::try_join_all;
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::{PageLimit, PageOffset},
-    tenants::{Label, NewTenant, Tenant, TenantChanges, TenantId, Usage},
+    tenants::{Label, LimitChanges, NewTenant, Tenant, TenantChanges, TenantId},
 };
 
 pub use self::api_keys::{Credential, KeyRecord};
+pub(crate) use self::meter::{Meters, Reservation};
 use crate::{
-    Store, TenantStore,
-    keys::{self, Kind},
-    reply::{Reply, to_json},
+    Store, TenantStore, keys,
+    reply::{Reply, to_json, unexpected},
     script::{Script, script},
 };
 
+const LIMIT_PREFIX: &str = "limit:";
 /// Random ids collide about once in 10^12 tries for each existing tenant.
 const ID_ATTEMPTS: usize = 5;
 
@@ -26,12 +30,24 @@ fn name_taken(name: &Label) -> Error {
     ErrorKind::TenantExists.because(format!("name: a tenant named '{name}' already exists"))
 }
 
+/// Each limit is a field of its own in the profile, so that changes to two do not undo each other.
+fn limit_fields(changes: Option<LimitChanges>) -> Result<Vec<Value>> {
+    let fields: BTreeMap<String, serde_json::Value> =
+        Reply(to_json(&changes.unwrap_or_default())?.into()).json()?;
+    Ok(fields
+        .into_iter()
+        .flat_map(|(name, value)| {
+            [format!("{LIMIT_PREFIX}{name}").into(), value.to_string().into()]
+        })
+        .collect())
+}
+
 impl Store {
     pub async fn create_tenant(&self, new: NewTenant, first_key: &KeyRecord) -> Result<Tenant> {
         for _ in 0..ID_ATTEMPTS {
             let digits = rand::random_range(100_000_000_000_u64..1_000_000_000_000);
             let tenant = self.tenant(digits.to_string().parse()?);
-            let args = vec![
+            let mut args = vec![
                 tenant.id.as_str().into(),
                 new.name.as_str().into(),
                 new.name.folded().into(),
@@ -39,6 +55,7 @@ impl Store {
                 first_key.id.as_str().into(),
                 first_key.stored_for(&tenant.id)?.into(),
             ];
+            args.extend(limit_fields(new.limits)?);
             match tenant.run(script!("lua/create.lua"), args).await?.parse::<String>()?.as_str() {
                 "ok" => return tenant.profile().await,
                 "name taken" => return Err(name_taken(&new.name)),
@@ -69,39 +86,43 @@ impl TenantStore {
     }
 
     async fn find_profile(&self) -> Result<Option<Tenant>> {
-        let key = keys::tenant_profile(&self.id);
-        let args = [&key, "name", "description", "created_at", "active"];
-        let [name, description, created_at, active] =
-            self.store.redis().call("HMGET", &args).await?.fields()?;
-        let Some(name) = name.present() else { return Ok(None) };
+        let reply = self.store.redis().call("HGETALL", &[&keys::tenant_profile(&self.id)]).await?;
+        let (mut fields, mut limits) = (BTreeMap::new(), serde_json::Map::new());
+        for (name, value) in reply.rows(|[name, value]| Ok((name.parse::<String>()?, value)))? {
+            match name.strip_prefix(LIMIT_PREFIX) {
+                Some(limit) => _ = limits.insert(limit.to_owned(), value.json()?),
+                None => _ = fields.insert(name, value),
+            }
+        }
+        if fields.is_empty() {
+            return Ok(None);
+        }
+        let limits: LimitChanges =
+            serde_json::from_value(limits.into()).map_err(|_| unexpected("a tenant's limits"))?;
+        let mut field = |name| fields.remove(name).ok_or_else(|| unexpected("a tenant"));
         Ok(Some(Tenant {
             tenant_id: self.id.clone(),
-            name: name.parse()?,
-            description: description.json()?,
-            created_at: created_at.time()?,
-            is_active: active.flag()?,
+            name: field("name")?.parse()?,
+            description: field("description")?.json()?,
+            created_at: field("created_at")?.time()?,
+            is_active: field("active")?.flag()?,
+            limits: limits.over_defaults(),
         }))
-    }
-
-    pub async fn usage(&self) -> Result<Usage> {
-        let count = async |kind| Ok::<_, Error>(self.catalog(kind).await?.len() as u64);
-        Ok(Usage {
-            queues: count(Kind::Queue).await?,
-            rooms: count(Kind::Room).await?,
-            locks: count(Kind::Lock).await?,
-        })
     }
 
     pub async fn change(&self, changes: &TenantChanges) -> Result<Tenant> {
         let name = changes.name.as_ref();
-        let args = vec![
+        let mut args = vec![
             self.id.as_str().into(),
             name.map_or("", Label::as_str).into(),
             name.map(Label::folded).unwrap_or_default().into(),
             changes.description.as_ref().map(to_json).transpose()?.unwrap_or_default().into(),
             changes.is_active.map_or("", |active| if active { "1" } else { "0" }).into(),
         ];
-        match (self.run(script!("lua/change.lua"), args).await?.flag()?, name) {
+        args.extend(limit_fields(changes.limits)?);
+        let is_changed = self.run(script!("lua/change.lua"), args).await?.flag()?;
+        self.forget_limits();
+        match (is_changed, name) {
             (false, Some(name)) => Err(name_taken(name)),
             _ => self.profile().await,
         }

@@ -60,6 +60,7 @@ impl TenantStore {
     }
 
     pub async fn finish_removal(&self) -> Result<()> {
+        self.forget_meter();
         self.store.redis().call("SREM", &[keys::DEPARTED, self.id.as_str()]).await.map(drop)
     }
 }

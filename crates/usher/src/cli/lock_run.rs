@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::{
     signal::unix::{SignalKind, signal},
-    time::{Instant, sleep, sleep_until, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 use usher_domain::{
     limits::{LeaseSeconds, Permits, WaitSeconds},
@@ -19,7 +19,7 @@ use usher_domain::{
 
 use super::{
     client::{Client, Connection, Failure},
-    guarded::Guarded,
+    guarded::{Guarded, ignore},
 };
 
 const BUSY: u8 = 75;
@@ -31,6 +31,8 @@ const KILLED_BY: u8 = 128;
 /// Shorter than the idle timeout of common proxies.
 const LONGEST_POLL: Duration = Duration::from_secs(WaitSeconds::MAX.get() as u64 / 2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the lock is kept for what a signalled command leaves running.
+const WIND_DOWN: Duration = Duration::from_secs(30);
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 const FORWARDED: [Signal; 6] =
     [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
@@ -67,7 +69,8 @@ fn random_id() -> String {
 }
 
 fn incoming_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
-    let streams = FORWARDED.into_iter().map(|kind| {
+    // Whatever the caller has set to be ignored, as `nohup` does, stays so.
+    let streams = FORWARDED.into_iter().filter(|kind| !ignore(*kind)).map(|kind| {
         let mut listener = signal(SignalKind::from_raw(kind.as_raw()))?;
         Ok(stream::poll_fn(move |context| listener.poll_recv(context)).map(move |()| kind))
     });
@@ -92,8 +95,15 @@ impl LockRun {
             length: Duration::from_secs(self.lease.into()),
         };
         let status = lease.supervise(signals).await?;
-        lease.release().await;
-        Ok(status.into())
+        Ok(match lease.release().await {
+            Err(reason) if reason.is("lease_lost") && status != LEASE_LOST => lease.report(&reason),
+            Err(Failure::Unsure(reason)) => {
+                eprintln!("usher: the lock stays held until its lease ends: {reason}");
+                status
+            }
+            _ => status,
+        }
+        .into())
     }
 
     /// Repeats one request id, which keeps its place in line across polls and outages.
@@ -129,6 +139,31 @@ impl LockRun {
     }
 }
 
+/// Forwards signals until the command ends, and returns its exit status.
+async fn see_out(
+    command: &mut Guarded,
+    mut signals: impl Stream<Item = Signal> + Unpin,
+) -> io::Result<u8> {
+    let mut was_told_to_stop = false;
+    let status = loop {
+        tokio::select! {
+            status = command.wait() => break status?,
+            Some(signal) = signals.next() => {
+                was_told_to_stop |= ![Signal::USR1, Signal::USR2].contains(&signal);
+                command.signal(signal);
+            }
+        }
+    };
+    // A shell dies of a signal at once, while what it started may still be finishing its work.
+    if (was_told_to_stop || status.signal().is_some())
+        && timeout(WIND_DOWN, command.wait_for_all()).await.is_err()
+    {
+        command.signal(Signal::KILL);
+    }
+    Ok(status.code().or(status.signal().map(|signal| i32::from(KILLED_BY) + signal)).unwrap_or(1)
+        as u8)
+}
+
 struct Lease<'a> {
     run: &'a LockRun,
     client: &'a Client,
@@ -143,11 +178,11 @@ struct Loss {
 }
 
 impl Lease<'_> {
-    async fn supervise(&self, mut signals: impl Stream<Item = Signal> + Unpin) -> Result<u8> {
+    async fn supervise(&self, signals: impl Stream<Item = Signal> + Unpin) -> Result<u8> {
         // The grant came at some unknown point of the wait. A renewal dates it on this clock.
         let renewed_at = match self.renew(Instant::now()).await {
             Ok(renewed_at) => renewed_at,
-            Err(loss) => return Ok(self.report(&loss)),
+            Err(loss) => return Ok(self.report(&loss.reason)),
         };
         let env = [
             ("USHER_FENCING_TOKEN", self.hold.fencing_token.to_string()),
@@ -166,25 +201,18 @@ impl Lease<'_> {
             }
         };
 
-        let mut renewals = std::pin::pin!(self.keep_alive(renewed_at));
-        let loss = loop {
-            tokio::select! {
-                status = command.wait() => {
-                    let status = status?;
-                    command.let_go().await;
-                    let by_signal = status.signal().map(|signal| i32::from(KILLED_BY) + signal);
-                    return Ok(status.code().or(by_signal).unwrap_or(1) as u8);
-                }
-                Some(signal) = signals.next() => command.forward(signal),
-                loss = &mut renewals => break loss,
-            }
+        let outcome = tokio::select! {
+            status = see_out(&mut command, signals) => Ok(status?),
+            loss = self.keep_alive(renewed_at) => Err(loss),
         };
-        command.signal(Signal::TERM);
-        let _ = timeout_at(loss.safe_until, command.wait()).await;
-        command.signal(Signal::KILL);
-        command.wait().await?;
+        if let Err(loss) = &outcome {
+            command.signal(Signal::TERM);
+            let _ = timeout_at(loss.safe_until, command.wait_for_all()).await;
+            command.signal(Signal::KILL);
+            command.wait().await?;
+        }
         command.let_go().await;
-        Ok(self.report(&loss))
+        Ok(outcome.unwrap_or_else(|loss| self.report(&loss.reason)))
     }
 
     async fn keep_alive(&self, mut renewed_at: Instant) -> Loss {
@@ -212,13 +240,11 @@ impl Lease<'_> {
         })
     }
 
-    async fn release(&self) {
+    async fn release(&self) -> Result<(), Failure> {
         let request = json!({"leaseToken": self.hold.lease_token, "requestId": random_id()});
-        if let Err(Failure::Unsure(reason)) =
-            self.call("release", request, Instant::now() + CALL_TIMEOUT.min(self.length)).await
-        {
-            eprintln!("usher: the lock stays held until its lease ends: {reason}");
-        }
+        self.call("release", request, Instant::now() + CALL_TIMEOUT.min(self.length))
+            .await
+            .map(drop)
     }
 
     async fn call(
@@ -240,8 +266,8 @@ impl Lease<'_> {
         }
     }
 
-    fn report(&self, loss: &Loss) -> u8 {
-        eprintln!("usher: lost the lock '{}': {}", self.run.name, loss.reason);
+    fn report(&self, reason: &Failure) -> u8 {
+        eprintln!("usher: lost the lock '{}': {}", self.run.name, reason);
         LEASE_LOST
     }
 }

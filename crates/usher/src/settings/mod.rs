@@ -31,6 +31,12 @@ pub struct Flags {
     /// The address to listen on [default: 127.0.0.1:9010]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// A PEM certificate chain, to serve HTTPS
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<String>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<String>,
     /// Where the embedded store and its credentials are kept [default: ~/.usher]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
@@ -62,6 +68,8 @@ pub struct Flags {
 
 pub struct Settings {
     pub listen: String,
+    /// The certificate chain and its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
     pub store: StoreSettings,
     pub durability: Durability,
     pub public_url: Option<String>,
@@ -90,6 +98,7 @@ impl Settings {
     pub fn load(flags: &Flags) -> Result<Self> {
         let mut sources = Sources::read(flags.config.as_deref(), flags)?;
         let listen = sources.take("listen", parse_listen)?;
+        let tls = [sources.take("tls_cert", parse_path)?, sources.take("tls_key", parse_path)?];
         let data_dir = sources.take("data_dir", parse_path)?;
         let memory_mb = sources.take("store_memory_mb", parse_store_memory)?.unwrap_or(1024);
         let endpoint =
@@ -106,6 +115,12 @@ impl Settings {
         let log_level = sources.take("log_level", |text| Ok(text.parse()?))?;
         sources.refuse_the_rest()?;
 
+        let tls = match tls {
+            [Some(_), None] | [None, Some(_)] => {
+                bail!("USHER_TLS_CERT and USHER_TLS_KEY must be set together")
+            }
+            [certificates, key] => certificates.zip(key),
+        };
         let needed =
             |name| format!("{name} must be set when USHER_REDIS_URL is, alike on every server");
         let store = match endpoint {
@@ -121,6 +136,7 @@ impl Settings {
         };
         Ok(Self {
             listen: listen.unwrap_or_else(|| "127.0.0.1:9010".to_owned()),
+            tls,
             store,
             durability: durability.unwrap_or(Durability::Strict),
             public_url,

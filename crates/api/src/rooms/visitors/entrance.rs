@@ -85,6 +85,7 @@ impl Entrance<'_> {
         let place = cookies
             .place()
             .filter(|place| linked.as_ref().is_none_or(|user| *user == place.visitor));
+        audience.has_place = place.is_some();
         // A browser whose pass came from the site's back end is that user already.
         let holder = cookies.pass().filter(|_| place.is_none() && linked.is_none());
         let visit = match (&place, &holder) {
@@ -123,6 +124,15 @@ impl Entrance<'_> {
             status.redirect_url = destination.map(|mut url| {
                 if visit.settings.ticket_in_url {
                     let ticket = self.state.room_tokens.ticket(&self.room, &place.visitor, session);
+                    let is_not_a_ticket =
+                        |pair: &&str| pair.split('=').next() != Some(TICKET_PARAMETER);
+                    let kept: Vec<_> = url
+                        .query()
+                        .unwrap_or_default()
+                        .split('&')
+                        .filter(is_not_a_ticket)
+                        .collect();
+                    url.set_query(Some(&kept.join("&")));
                     url.query_pairs_mut().append_pair(TICKET_PARAMETER, &ticket);
                 }
                 url.into()
@@ -162,6 +172,10 @@ impl Entrance<'_> {
             // Another tab got there first.
             Err(Error { kind: ErrorKind::AlreadyJoined, .. }) => {
                 self.room.visit(Some(visitor), Purpose::Enter).await
+            }
+            // The tenant's limits are no business of its visitors.
+            Err(Error { kind: ErrorKind::QuotaExceeded, .. }) => {
+                Err(ErrorKind::RoomFull.because("the line is full"))
             }
             outcome => outcome,
         }

@@ -141,11 +141,18 @@ pub struct Audience {
     wants_json: bool,
     words: &'static Words,
     settings: Option<Arc<RoomSettings>>,
+    /// Then even an error's page keeps polling, so that the operator's mistake costs no place.
+    pub has_place: bool,
 }
 
 impl Audience {
     pub fn of(request: &HttpRequest) -> Self {
-        Self { wants_json: wants_json(request), words: Words::for_request(request), settings: None }
+        Self {
+            wants_json: wants_json(request),
+            words: Words::for_request(request),
+            settings: None,
+            has_place: false,
+        }
     }
 
     pub fn dress(&mut self, settings: Arc<RoomSettings>) {
@@ -195,7 +202,7 @@ impl Audience {
     }
 
     fn explain(&self, error: Error, text: &Text, cookie: Option<SetCookie>) -> HttpResponse {
-        let may_pass = error.kind.is_transient() || cookie.is_some();
+        let may_pass = error.kind.is_transient() || cookie.is_some() || self.has_place;
         let problem = ApiError(error.clone());
         let mut response = private(problem.status_code());
         if error.kind.is_transient() {

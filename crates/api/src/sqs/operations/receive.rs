@@ -6,6 +6,7 @@ use std::{
 use actix_web::HttpResponse;
 use serde::{Deserialize, Serialize};
 use usher_domain::{
+    ErrorKind,
     limits::{self, MaxMessages},
     queues::{Delivery, Dialect, Message},
 };
@@ -27,6 +28,7 @@ use crate::{
 };
 
 const RETRY_DELAY: Duration = Duration::from_millis(100);
+const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
 /// Stands in for the queue's own wait, which cannot be read while the store is away.
 const WAIT_IN_OUTAGE: Duration = Duration::from_secs(2);
 
@@ -74,6 +76,11 @@ pub async fn receive_message(call: &Call) -> SqsResult<HttpResponse> {
     let (started, wait) = (Instant::now(), receive.wait);
     let messages = loop {
         match attempt(call, &input, &receive).await {
+            Err(fault) if fault.cause.kind == ErrorKind::RateLimited => {
+                // Answering at once would make a polling consumer spin.
+                tokio::time::sleep(wait.unwrap_or_default().min(THROTTLED_PAUSE)).await;
+                break Vec::new();
+            }
             Err(fault) if fault.cause.kind.is_transient() => {}
             outcome => break outcome?,
         }
@@ -93,7 +100,9 @@ async fn attempt(
     input: &ReceiveMessage,
     receive: &Receive,
 ) -> SqsResult<Vec<WireMessage>> {
-    let queue = call.caller::<may::Receive>().await?.queue(input.queue_url.as_deref())?;
+    let caller = call.caller::<may::Receive>().await?;
+    caller.tenant.count_request().await?;
+    let queue = caller.queue(input.queue_url.as_deref())?;
     let leased = queue.receive(receive).await?;
     if leased.is_empty() {
         return Ok(Vec::new());

@@ -6,10 +6,12 @@ local clock = require 'clock'
 local holders = require 'locks.holders'
 local lock = require 'locks.lock'
 
-local claim = holders.find(ARGV[3], ARGV[4])
+local claim, expiry = holders.find(ARGV[3], ARGV[4])
 if not claim then
   return nil
 end
-local expiry = holders.set_expiry(claim, clock.now + (tonumber(ARGV[5]) or claim.lease))
+-- Only a length that is asked for outright may cut short what a re-entry was promised.
+local lease = tonumber(ARGV[5])
+expiry = holders.set_expiry(claim, lease and clock.now + lease or math.max(expiry, clock.now + claim.lease))
 lock.save()
 return expiry

@@ -18,7 +18,9 @@ local id = ARGV[1]
 local live, parked = envelope.load(keys.envelopes, { id })[1], dead.find(id)
 if live then
   places.move({ live }, envelope.GONE)
-elseif redis.call('HDEL', keys.records, id) == 1 then
+elseif redis.call('HEXISTS', keys.records, id) == 1 then
+  queue.account('live_bytes', redis.call('HSTRLEN', keys.records, id), -1)
+  redis.call('HDEL', keys.records, id)
   -- Finding its ticket would mean scanning the list, so that is left for whoever reaches it.
   queue.orphans = queue.orphans + 1
   queue.needs_tending(clock.now)

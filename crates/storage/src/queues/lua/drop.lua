@@ -5,12 +5,17 @@
 local hints = require 'hints'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
+local usage = require 'usage'
 
 if not queue.exists then
   return nil
 end
+queue.account_for_none('live_bytes')
+queue.account_for_none('dead_bytes')
+queue.save_usage()
+usage.add(keys.usage, 'queues', -1)
 for _, key in pairs(keys) do
-  if key ~= keys.catalog and key ~= keys.due then
+  if key ~= keys.catalog and key ~= keys.due and key ~= keys.usage then
     redis.call('UNLINK', key)
   end
 end

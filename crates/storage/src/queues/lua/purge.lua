@@ -13,6 +13,8 @@ end
 if ARGV[1] == 'dead' then
   local count = redis.call('ZCARD', keys.dead)
   redis.call('UNLINK', keys.dead, keys.dead_records, keys.dead_envelopes, keys.outbox)
+  queue.account_for_none('dead_bytes')
+  queue.save()
   return count
 end
 
@@ -20,5 +22,6 @@ local count = redis.call('HLEN', keys.records)
 redis.call('UNLINK', keys.records, keys.envelopes, keys.ready, keys.returned, keys.delayed, keys.in_flight,
   keys.grouped, keys.lines, keys.ring, keys.busy, keys.guests, keys.memos, keys.memo_expiry)
 queue.orphans = 0
+queue.account_for_none('live_bytes')
 queue.save()
 return count

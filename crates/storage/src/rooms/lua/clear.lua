@@ -4,13 +4,16 @@
 --   Reply  1; nil if there is no room
 local keys = require 'rooms.keys'
 local room = require 'rooms.room'
+local usage = require 'usage'
 
 if not room.exists then
   return nil
 end
 redis.call('UNLINK', keys.waiting, keys.stepped_over, keys.seen, keys.admitted, keys.sessions, keys.admissions,
   keys.joins)
+room.save()
 if ARGV[2] == '1' then
+  usage.add(keys.usage, 'rooms', -1)
   redis.call('UNLINK', keys.meta)
   redis.call('ZREM', keys.due, room.rules.address)
   redis.call('HDEL', keys.catalog, ARGV[1])

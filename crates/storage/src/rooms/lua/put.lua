@@ -5,10 +5,12 @@
 local clock = require 'clock'
 local keys = require 'rooms.keys'
 local room = require 'rooms.room'
+local usage = require 'usage'
 
 local name, settings, rules, replaces = unpack(ARGV)
 
 if not room.exists then
+  usage.add(keys.usage, 'rooms', 1)
   redis.call('HSET', keys.catalog, name, '')
   redis.call('HSET', keys.meta, 'settings', settings, 'rules', rules, 'created_at', clock.now)
   return 1

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Changes a tenant. An empty argument leaves its field as it is.
---   ARGV   tenant id, name, folded name, description as JSON, active as 1 or 0
+--   ARGV   tenant id, name, folded name, description as JSON, active as 1 or 0, then the
+--          field and value of each limit
 --   Reply  1, or 0 if another tenant has the name; nil if there is no tenant
 local keys = require 'tenants.keys'
 
@@ -20,5 +21,8 @@ for field, value in pairs({ name = name, folded = folded, description = descript
   if value ~= '' then
     redis.call('HSET', keys.profile, field, value)
   end
+end
+if #ARGV > 5 then
+  redis.call('HSET', keys.profile, unpack(ARGV, 6))
 end
 return 1

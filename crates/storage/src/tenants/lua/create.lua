@@ -1,6 +1,7 @@
 #!lua
 -- Makes a tenant together with its first key.
---   ARGV   tenant id, name, folded name, description as JSON, key id, key record
+--   ARGV   tenant id, name, folded name, description as JSON, key id, key record, then
+--          the field and value of each limit
 --   Reply  'ok', 'name taken' or 'id taken'
 local clock = require 'clock'
 local keys = require 'tenants.keys'
@@ -13,7 +14,7 @@ elseif redis.call('EXISTS', keys.profile) == 1 or redis.call('SISMEMBER', keys.d
   return 'id taken'
 end
 redis.call('HSET', keys.profile, 'name', name, 'folded', folded, 'description', description,
-  'created_at', clock.now, 'active', 1)
+  'created_at', clock.now, 'active', 1, unpack(ARGV, 7))
 redis.call('ZADD', keys.tenants, clock.now, id)
 redis.call('HSET', keys.names, folded, id)
 redis.call('ZADD', keys.key_ids, clock.now, key_id)

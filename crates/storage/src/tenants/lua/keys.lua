@@ -1,6 +1,6 @@
 -- The keys that every tenant script is given, in the order of `keys::tenant`.
 return {
-  profile = KEYS[1], -- hash: name, folded name, description, created_at, active
+  profile = KEYS[1], -- hash: name, folded name, description, created_at, active, limit:*
   key_ids = KEYS[2], -- sorted set: the tenant's keys, by when they were made
   tenants = KEYS[3], -- sorted set: every tenant, by when it was made
   names = KEYS[4], -- hash: folded name -> tenant

@@ -36,15 +36,18 @@ function holders.grant(claim)
   redis.call('SET', keys.fence, claim.fence)
 end
 
-function holders.await_collection(claim)
+function holders.await_collection(claim, deadline)
   claim.count = 0
   claims.save(claim)
   redis.call('SADD', keys.uncollected, claim.id)
-  holders.set_expiry(claim, math.min(now + COLLECTION, claim.since + claim.lease))
+  holders.set_expiry(claim, deadline or math.min(now + COLLECTION, claim.since + claim.lease))
 end
 
--- The lease counts from the grant.
+-- The lease counts from the grant, unless that came between two of the caller's requests.
 function holders.collect(claim)
+  if claim.server == claims.NOBODY then
+    claim.since = now
+  end
   claim.count = 1
   claims.save(claim)
   redis.call('SREM', keys.uncollected, claim.id)

@@ -12,5 +12,6 @@ return {
   memo_expiry = KEYS[9], -- sorted set: the same, by when they expire
   catalog = KEYS[10], -- hash: the tenant's locks in this partition -> '1' if held or awaited
   due = KEYS[11], -- sorted set: the partition's index of due work
-  fence = KEYS[12], -- string: the partition's last fencing token
+  usage = KEYS[12], -- hash: what the tenant uses in this partition
+  fence = KEYS[13], -- string: the partition's last fencing token
 }

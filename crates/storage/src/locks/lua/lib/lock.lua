@@ -4,6 +4,7 @@ local clock = require 'clock'
 local hints = require 'hints'
 local keys = require 'locks.keys'
 local memos = require 'memos'
+local usage = require 'usage'
 
 local meta = redis.call('HMGET', keys.meta, 'serial', 'due_at', 'listed_as')
 local stored_serial, stored_due_at = tonumber(meta[1]) or 0, tonumber(meta[2]) or math.huge
@@ -24,12 +25,17 @@ function lock.needs_tending(at)
   lock.due_at = math.min(lock.due_at, math.max(at, clock.now))
 end
 
+function lock.count_memos(change)
+  usage.add(keys.usage, 'bytes', change * usage.MEMO_BYTES)
+end
+
 -- Just under five minutes, so that a lock unused for that long has no key left.
 lock.memos = memos(keys, lock, 290 * 1000)
 
 -- Every script that writes ends with this.
 function lock.save()
   local listed_as = redis.call('EXISTS', keys.claims) == 1 and '1' or ''
+  usage.add(keys.usage, 'locks', #listed_as - #(meta[3] or ''))
   if listed_as == '' and redis.call('EXISTS', keys.memos) == 0 then
     redis.call('DEL', keys.meta, keys.servers)
     redis.call('ZREM', keys.due, lock.address)

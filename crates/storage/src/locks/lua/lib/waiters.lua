@@ -25,7 +25,22 @@ end
 
 function waiters.vouch_for(server)
   redis.call('ZADD', keys.servers, now + SERVER_SILENCE, server)
+  redis.call('HDEL', keys.meta, 'excused')
 end
+
+-- When every server has gone silent at once, it may be the store that stalled. They are excused
+-- once, so that the first to be heard again does not cost the others' waiters their places.
+local function excuse_a_stall()
+  local latest = tonumber(redis.call('ZRANGE', keys.servers, -1, -1, 'WITHSCORES')[2])
+  if latest and latest <= now and redis.call('EXISTS', keys.waiters) == 1
+    and redis.call('HSETNX', keys.meta, 'excused', 1) == 1 then
+    for _, server in ipairs(redis.call('ZRANGE', keys.servers, 0, lock.STEP)) do
+      redis.call('ZADD', keys.servers, now + SERVER_SILENCE, server)
+    end
+  end
+end
+
+excuse_a_stall()
 
 function waiters.deadline(id)
   return tonumber(redis.call('ZSCORE', keys.deadlines, id))
@@ -87,7 +102,7 @@ function waiters.hand_over()
       holders.wake(claim) -- in case its server was only slow
     elseif holders.have_room_for(claim.capacity) then
       holders.grant(claim)
-      holders.await_collection(claim)
+      holders.await_collection(claim, claim.server == claims.NOBODY and waiters.deadline(id))
       leave_line(id)
       holders.wake(claim)
     else

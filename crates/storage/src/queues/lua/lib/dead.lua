@@ -17,6 +17,10 @@ function dead.park(messages, reason)
   local adds = {}
   for _, message in ipairs(messages) do
     local id, place, serial = message.id, message.place, queue.next_serial()
+    -- An earlier copy may still be here, in a move that arrived but is not yet settled.
+    if redis.call('HEXISTS', keys.dead_records, id) == 0 then
+      queue.account('dead_bytes', message.size, 1)
+    end
     message.place = reason
     bulk.add(adds, 'HSET', keys.dead_envelopes, id, envelope.pack(message))
     message.place = place
@@ -43,6 +47,7 @@ end
 function dead.remove(messages)
   local removes = {}
   for _, message in ipairs(messages) do
+    queue.account('dead_bytes', message.size, -1)
     bulk.add(removes, 'ZREM', keys.outbox, message.id)
     bulk.add(removes, 'ZREM', keys.dead, message.id)
     bulk.add(removes, 'HDEL', keys.dead_envelopes, message.id)

@@ -22,4 +22,5 @@ return {
   arrivals = KEYS[19], -- hash: generation of a source queue -> its last move that was accepted
   catalog = KEYS[20], -- hash: the tenant's queues in this partition -> their dead-letter targets
   due = KEYS[21], -- sorted set: the partition's index of due work
+  usage = KEYS[22], -- hash: what the tenant uses in this partition
 }

@@ -83,6 +83,9 @@ function places.move(messages, to)
   for _, message in ipairs(messages) do
     local from, id = message.place, message.id
     message.place = to
+    if from == NEW or (to == GONE and not message.is_orphan) then
+      queue.account('live_bytes', message.size, from == NEW and 1 or -1)
+    end
     if to == GONE then
       bulk.add(removes, 'HDEL', keys.records, id)
       if message.source ~= '' then

@@ -2,6 +2,10 @@
 local clock = require 'clock'
 local hints = require 'hints'
 local keys = require 'queues.keys'
+local usage = require 'usage'
+
+-- What the store needs for a message besides its record; `OVERHEAD_BYTES` in send.rs is the same.
+local OVERHEAD = 160
 
 local meta = redis.call('HMGET', keys.meta, 'generation', 'revision', 'rules', 'orphans', 'serial', 'due_at')
 local stored_orphans = tonumber(meta[4]) or 0
@@ -34,6 +38,7 @@ local queue = {
 
 local serial = stored_serial
 local bytes_spent = 0
+local growth = { live_bytes = 0, dead_bytes = 0 }
 
 function queue.next_serial()
   serial = serial + 1
@@ -60,6 +65,26 @@ function queue.afford(size)
   return true
 end
 
+-- Counts a record of `size` bytes into (1) or out of (-1) 'live_bytes' or 'dead_bytes'.
+function queue.account(kind, size, sign)
+  growth[kind] = growth[kind] + sign * (size + OVERHEAD)
+end
+
+function queue.count_memos(change)
+  growth.live_bytes = growth.live_bytes + change * usage.MEMO_BYTES
+end
+
+function queue.account_for_none(kind)
+  growth[kind] = -(redis.call('HGET', keys.meta, kind) or 0)
+end
+
+function queue.save_usage()
+  for kind, change in pairs(growth) do
+    usage.add(keys.meta, kind, change)
+  end
+  usage.add(keys.usage, 'bytes', growth.live_bytes + growth.dead_bytes)
+end
+
 function queue.expires_at(message)
   return message.due_at + (rules.retention or math.huge)
 end
@@ -79,6 +104,7 @@ end
 
 -- Every script that writes ends with this.
 function queue.save()
+  queue.save_usage()
   if queue.orphans ~= stored_orphans or serial ~= stored_serial then
     redis.call('HSET', keys.meta, 'orphans', queue.orphans, 'serial', serial)
   end

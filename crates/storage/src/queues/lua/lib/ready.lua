@@ -48,7 +48,7 @@ end
 -- it to GONE, because an orphan is counted as removed here.
 function ready.write_off(message)
   if ready.is_orphan(message) then
-    queue.orphans = queue.orphans - 1
+    queue.orphans, message.is_orphan = queue.orphans - 1, true
     return true
   end
   return queue.expires_at(message) <= clock.now

@@ -11,4 +11,5 @@ return {
   joins = KEYS[8], -- hash: address -> places taken this minute
   catalog = KEYS[9], -- hash: the tenant's rooms in this partition
   due = KEYS[10], -- sorted set: the partition's index of due work
+  usage = KEYS[11], -- hash: what the tenant uses in this partition
 }

@@ -11,7 +11,7 @@ local SEEN_PRECISION = 250
 -- Abandoned places are gathered for this long, and removed together.
 local SWEEP_SLACK = 500
 
-local now, rules = clock.now, room.rules
+local now, rules = room.time, room.rules
 
 local line = {}
 
@@ -36,14 +36,14 @@ end
 
 function line.add(visitor, random)
   if redis.call('EXISTS', keys.waiting) == 0 then
-    room.line_since = now
+    room.line_since = clock.now
   end
   if not room.is_early then
     room.serial = room.serial + 1
   end
   redis.call('ZADD', keys.seen, now, visitor)
   redis.call('ZADD', keys.waiting, room.is_early and draw(random) or room.serial, visitor)
-  room.needs_tending(now + rules.abandon + SWEEP_SLACK)
+  room.lapses_at(now + rules.abandon + SWEEP_SLACK)
 end
 
 function line.remove(visitors)
@@ -111,7 +111,7 @@ end
 function line.drop_abandoned()
   local abandoned = sorted.up_to(keys.seen, now - rules.abandon, room.STEP)
   line.remove(abandoned)
-  room.needs_tending(sorted.first_score(keys.seen) + rules.abandon + SWEEP_SLACK)
+  room.lapses_at(sorted.first_score(keys.seen) + rules.abandon + SWEEP_SLACK)
   return #abandoned == room.STEP
 end
 

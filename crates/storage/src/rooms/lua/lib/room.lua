@@ -2,12 +2,20 @@
 local clock = require 'clock'
 local hints = require 'hints'
 local keys = require 'rooms.keys'
+local usage = require 'usage'
+
+-- What the store needs for a visitor; `VISITOR_BYTES` in visits.rs is the same.
+local VISITOR_BYTES = 250
+
+local HEARTBEAT, OUTAGE = 5000, 3000
 
 local COUNTERS = {
   'serial', -- the score of the last arrival
   'lottery', -- where the scores of early visitors begin; 0 once the room is open
   'total', -- how many have ever been admitted
   'line_since', -- when somebody last found the line empty and had to wait
+  'lost_time', -- for how long, in all, no server was there to hear visitors
+  'bytes', -- what the tenant's usage holds for this room
   'join_minute', -- the minute that `keys.joins` counts
 }
 
@@ -34,6 +42,14 @@ for i, name in ipairs(COUNTERS) do
   room[name] = stored[name]
 end
 
+-- A room with anyone in it is tended every few seconds, so work that is long overdue means an
+-- outage. Visitors could not be heard during it, so it does not count as their silence.
+if clock.now - stored_due_at > OUTAGE then
+  room.lost_time, room.due_at = room.lost_time + clock.now - stored_due_at, clock.now
+end
+-- The clock by which places, turns and sessions lapse.
+room.time = clock.now - room.lost_time
+
 -- The draw is over, and its places may have been shown, so a later opening needs a new one.
 if not room.is_early and room.lottery ~= 0 then
   room.lottery, room.line_since = 0, clock.now
@@ -43,8 +59,17 @@ function room.needs_tending(at)
   room.due_at = math.min(room.due_at, math.max(at, clock.now))
 end
 
+function room.lapses_at(room_time)
+  room.needs_tending(room_time + room.lost_time)
+end
+
 -- Every script that writes ends with this.
 function room.save()
+  room.bytes = VISITOR_BYTES * (redis.call('ZCARD', keys.seen) + redis.call('ZCARD', keys.admitted))
+  usage.add(keys.usage, 'bytes', room.bytes - stored.bytes)
+  if room.bytes > 0 then
+    room.needs_tending(clock.now + HEARTBEAT)
+  end
   for _, name in ipairs(COUNTERS) do
     if room[name] ~= stored[name] then
       redis.call('HSET', keys.meta, name, room[name])

@@ -1,6 +1,5 @@
 -- The visitors who were let in. A turn becomes a session when it is claimed.
 local bulk = require 'bulk'
-local clock = require 'clock'
 local keys = require 'rooms.keys'
 local room = require 'rooms.room'
 local sorted = require 'sorted'
@@ -8,7 +7,7 @@ local sorted = require 'sorted'
 -- The token that passes are bound to, when it was claimed (0 if not yet), and tickets redeemed.
 local FORMAT = '>c8I6I4'
 
-local now, rules = clock.now, room.rules
+local now, rules = room.time, room.rules
 
 local sessions = {}
 
@@ -23,7 +22,7 @@ function sessions.begin(visitors, token)
     bulk.add(adds, 'ZADD', keys.admitted, now + rules.claim, visitor)
   end
   bulk.run(adds)
-  room.needs_tending(now + rules.claim)
+  room.lapses_at(now + rules.claim)
 end
 
 function sessions.find(visitor)
@@ -50,7 +49,7 @@ function sessions.renew(session)
   if ends_at < session.ends_at or ends_at - session.ends_at > math.min(1000, rules.session / 100) then
     session.ends_at = ends_at
     redis.call('ZADD', keys.admitted, ends_at, session.visitor)
-    room.needs_tending(ends_at)
+    room.lapses_at(ends_at)
   end
 end
 
@@ -63,7 +62,7 @@ end
 
 function sessions.drop_ended()
   sessions.remove(sorted.up_to(keys.admitted, now, room.STEP))
-  room.needs_tending(sorted.first_score(keys.admitted))
+  room.lapses_at(sorted.first_score(keys.admitted))
 end
 
 return sessions

@@ -60,28 +60,46 @@ impl Launch {
     }
 
     pub async fn start(self) -> Server {
-        let mut server = Server { process: self.spawn(), launch: self };
+        let mut server = self.spawn_server();
         server.wait_until_ready().await;
         server
     }
 
     /// What the server prints as it refuses to start.
     pub async fn refusal(self) -> String {
-        let mut server = Server { process: self.spawn(), launch: self };
+        let mut server = self.spawn_server();
         assert!(!server.exit_status().await.success());
         server.output()
     }
 
-    fn spawn(&self) -> Child {
-        let output = File::options().create(true).append(true).open(self.output_path()).unwrap();
-        Command::new(env!("CARGO_BIN_EXE_usher"))
-            .arg("serve")
-            .args(&self.args)
+    fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_usher"));
+        command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.home.path())
             .envs(self.env.iter().cloned())
-            .current_dir(&self.home)
+            .current_dir(&self.home);
+        command
+    }
+
+    /// Runs another of the binary's commands with these settings. Either way, gives what it printed.
+    pub fn run(&self, args: &[&str]) -> Result<String, String> {
+        let output = self.command().args(args).output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        if output.status.success() { Ok(printed) } else { Err(printed) }
+    }
+
+    /// Starts the server without waiting for it.
+    pub fn spawn_server(self) -> Server {
+        Server { process: self.spawn(), launch: self }
+    }
+
+    fn spawn(&self) -> Child {
+        let output = File::options().create(true).append(true).open(self.output_path()).unwrap();
+        self.command()
+            .arg("serve")
+            .args(&self.args)
             .stdout(output.try_clone().unwrap())
             .stderr(output)
             .spawn()
@@ -95,7 +113,7 @@ impl Launch {
 
 pub struct Server {
     process: Child,
-    launch: Launch,
+    pub launch: Launch,
 }
 
 impl Server {

@@ -1,4 +1,5 @@
 mod client;
+mod node;
 mod port;
 mod proxy;
 mod queue;
@@ -11,6 +12,7 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     client::{Client, Reply},
+    node::Node,
     port::Port,
     proxy::Proxy,
     queue::{Queue, bodies, receipts, text},
@@ -59,7 +61,7 @@ pub struct Stack {
 
 impl Stack {
     pub async fn start() -> Self {
-        let redis = Redis::start(&[]).await;
+        let redis = Redis::chosen().await;
         let server = Launch::on(&redis).start().await;
         Self { tenant: server.tenant("team").await, server, redis }
     }

@@ -19,7 +19,7 @@ type Trap = Arc<Mutex<Option<String>>>;
 
 impl Proxy {
     pub async fn to(redis: &Redis) -> Self {
-        let (port, trap, upstream) = (Port::reserve(), Trap::default(), redis.port.address());
+        let (port, trap, upstream) = (Port::reserve(), Trap::default(), redis.nodes[0].address());
         let listener = TcpListener::bind(port.address()).await.unwrap();
         let shared = trap.clone();
         let accepting = tokio::spawn(async move {

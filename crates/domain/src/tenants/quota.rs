@@ -1,0 +1,118 @@
+//! What a tenant may use, and what it does.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    limits::{Allowance, MIB, RequestRate},
+    nullable,
+};
+
+const STORED_BYTES_WITH_NO_CAP: u64 = 256 * MIB as u64;
+
+/// What a tenant's calls add to the store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resource {
+    Bytes,
+    Queues,
+    Rooms,
+    Locks,
+}
+
+impl Resource {
+    pub const ALL: [Self; 4] = [Self::Bytes, Self::Queues, Self::Rooms, Self::Locks];
+
+    pub fn limit_name(self) -> &'static str {
+        match self {
+            Self::Bytes => "maxStoredBytes",
+            Self::Queues => "maxQueues",
+            Self::Rooms => "maxRooms",
+            Self::Locks => "maxLocks",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    pub max_queues: Allowance,
+    pub max_rooms: Allowance,
+    /// Held or awaited at once.
+    pub max_locks: Allowance,
+    /// `null` is a quarter of the store's memory cap, or 256 MiB where it has none.
+    pub max_stored_bytes: Option<u64>,
+    /// Long polls and lock waits, on each server.
+    pub max_waits: Allowance,
+    /// On each server.
+    pub requests_per_second: RequestRate,
+}
+
+impl Limits {
+    pub fn of(&self, resource: Resource, store_memory_cap: Option<u64>) -> u64 {
+        match resource {
+            Resource::Bytes => self
+                .max_stored_bytes
+                .or(store_memory_cap.map(|cap| cap / 4))
+                .unwrap_or(STORED_BYTES_WITH_NO_CAP),
+            Resource::Queues => self.max_queues.get().into(),
+            Resource::Rooms => self.max_rooms.get().into(),
+            Resource::Locks => self.max_locks.get().into(),
+        }
+    }
+}
+
+/// A limit that is left out keeps its value, and one that is `null` returns to its default.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct LimitChanges {
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Allowance>)]
+    pub max_queues: Option<Option<Allowance>>,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Allowance>)]
+    pub max_rooms: Option<Option<Allowance>>,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Allowance>)]
+    pub max_locks: Option<Option<Allowance>>,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
+    pub max_stored_bytes: Option<Option<u64>>,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Allowance>)]
+    pub max_waits: Option<Option<Allowance>>,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<RequestRate>)]
+    pub requests_per_second: Option<Option<RequestRate>>,
+}
+
+impl LimitChanges {
+    /// These on top of the defaults.
+    pub fn over_defaults(self) -> Limits {
+        Limits {
+            max_queues: self.max_queues.flatten().unwrap_or(Allowance::of::<20_000>()),
+            max_rooms: self.max_rooms.flatten().unwrap_or(Allowance::of::<1000>()),
+            max_locks: self.max_locks.flatten().unwrap_or(Allowance::of::<100_000>()),
+            max_stored_bytes: self.max_stored_bytes.flatten(),
+            max_waits: self.max_waits.flatten().unwrap_or(Allowance::of::<20_000>()),
+            requests_per_second: self
+                .requests_per_second
+                .flatten()
+                .unwrap_or(RequestRate::of::<100_000>()),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub queues: u64,
+    pub rooms: u64,
+    /// Those that are held or awaited.
+    pub locks: u64,
+    /// Messages, dead letters, visitors and remembered request ids, with the store's own overhead.
+    pub stored_bytes: u64,
+    /// The limit on `storedBytes` that applies now.
+    pub max_stored_bytes: u64,
+    /// Parked on the server that answers.
+    pub waits: u32,
+}

@@ -1,0 +1,83 @@
+//! Where the store is, and how to log in to it.
+
+use std::path::Path;
+
+use fred::types::config::{Config, Server, ServerConfig};
+
+#[derive(Clone)]
+pub struct Endpoint(pub(super) Config);
+
+/// One server of the store.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Address {
+    /// The one that the endpoint itself names.
+    Only,
+    At(Server),
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Only => f.write_str("the store"),
+            Self::At(server) => write!(f, "the store's node {}:{}", server.host, server.port),
+        }
+    }
+}
+
+impl Endpoint {
+    /// The reasons leave out the URL, which may hold a password.
+    pub fn parse(url: &str) -> Result<Self, String> {
+        let scheme = url
+            .split_once("://")
+            .map(|(scheme, _)| scheme.to_ascii_lowercase())
+            .unwrap_or_default();
+        let variant = scheme.strip_prefix("redis").or_else(|| scheme.strip_prefix("valkey"));
+        if !matches!(
+            variant,
+            Some("" | "s" | "+unix" | "-sentinel" | "s-sentinel" | "-cluster" | "s-cluster")
+        ) {
+            return Err(
+                "must begin with redis://, redis-sentinel://, redis-cluster:// or redis+unix://, \
+                        with rediss in place of redis for TLS"
+                    .to_owned(),
+            );
+        }
+        Config::from_url(url).map(Self).map_err(|error| error.details().to_owned())
+    }
+
+    pub(crate) fn unix(path: &Path) -> Self {
+        Self(Config { server: ServerConfig::Unix { path: path.into() }, ..Config::default() })
+    }
+
+    pub(super) fn is_cluster(&self) -> bool {
+        self.0.server.is_clustered()
+    }
+
+    pub(super) fn is_replicated(&self) -> bool {
+        self.is_cluster() || self.0.server.is_sentinel()
+    }
+
+    pub(crate) fn node(&self, address: &Address) -> Config {
+        match address {
+            Address::Only => self.0.clone(),
+            Address::At(server) => Config {
+                server: ServerConfig::Centralized { server: server.clone() },
+                ..self.0.clone()
+            },
+        }
+    }
+
+    /// For a server that is asked where the primaries are. Sentinels have credentials of their own.
+    pub(super) fn guide(&self, server: &Server) -> Config {
+        let config = self.node(&Address::At(server.clone()));
+        match &self.0.server {
+            ServerConfig::Sentinel { username, password, .. } => Config {
+                username: username.clone(),
+                password: password.clone(),
+                database: None,
+                ..config
+            },
+            _ => config,
+        }
+    }
+}

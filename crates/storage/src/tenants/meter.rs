@@ -1,0 +1,244 @@
+//! Holds a tenant to its limits.
+//!
+//! Usage is spread over 256 partitions, too many to read for each call. A server reads them all,
+//! and then lets in up to an eighth of the headroom that it saw before it looks again. Near a
+//! limit that is nothing, so there it always looks, and it never refuses without looking.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures_util::future::try_join_all;
+use parking_lot::{Mutex, RwLock};
+use tokio::time::{Instant, sleep_until};
+use usher_domain::{
+    ErrorKind, Result,
+    tenants::{Limits, Resource, TenantId, Usage},
+};
+
+use crate::{
+    Partition, TenantStore,
+    connection::{COMMAND_TIMEOUT, unanswered},
+    keys,
+};
+
+const LIMITS_FRESH_FOR: Duration = Duration::from_secs(1);
+const READING_FRESH_FOR: Duration = Duration::from_secs(10);
+/// Keeps a tenant that hammers at its limit from keeping the store busy with readings.
+const READING_INTERVAL: Duration = Duration::from_millis(25);
+const SHARE_OF_HEADROOM: u64 = 8;
+
+type Amounts = [u64; Resource::ALL.len()];
+
+#[derive(Default)]
+pub struct Meters(RwLock<HashMap<TenantId, Arc<Meter>>>);
+
+#[derive(Default)]
+struct Meter {
+    state: Mutex<State>,
+    one_reading_at_a_time: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    limits: Option<(Limits, Instant)>,
+    reading: Option<Reading>,
+    /// Both only ever rise; the difference is what calls under way may be adding.
+    reserved: Amounts,
+    finished: Amounts,
+    waits: u32,
+    /// Requests that were not yet paid off at this time, at the tenant's rate.
+    request_debt: Option<(f64, Instant)>,
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    began_at: Instant,
+    used: Amounts,
+    /// What had finished when it began, and so is surely in `used`.
+    finished: Amounts,
+}
+
+/// Counts toward a limit until the call that adds the thing is over.
+pub struct Reservation(Arc<Meter>, Resource, u64);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.state.lock().finished[self.1 as usize] += self.2;
+    }
+}
+
+/// One of the tenant's parked calls on this server.
+pub struct Wait(Arc<Meter>);
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        self.0.state.lock().waits -= 1;
+    }
+}
+
+impl State {
+    /// Any reading that began after `asked_at` is trusted for all the headroom that it shows.
+    fn try_reserve(
+        &mut self,
+        resource: Resource,
+        amount: u64,
+        limit: u64,
+        asked_at: Instant,
+    ) -> bool {
+        let (Some(reading), at) = (self.reading, resource as usize) else { return false };
+        let headroom = limit.saturating_sub(reading.used[at]);
+        let allowance = match reading.began_at {
+            began_at if began_at >= asked_at => headroom,
+            began_at if began_at.elapsed() < READING_FRESH_FOR => headroom / SHARE_OF_HEADROOM,
+            _ => 0,
+        };
+        let fits = self.reserved[at] - reading.finished[at] + amount <= allowance;
+        self.reserved[at] += if fits { amount } else { 0 };
+        fits
+    }
+}
+
+impl TenantStore {
+    /// Counts one request toward the tenant's rate on this server. A second's worth may come at once.
+    pub async fn count_request(&self) -> Result<()> {
+        let (meter, now) = (self.meter(), Instant::now());
+        let rate = f64::from(self.limits(&meter).await?.requests_per_second.get());
+        let mut state = meter.state.lock();
+        let owed = state
+            .request_debt
+            .map_or(0.0, |(debt, at)| (debt.min(rate) - rate * (now - at).as_secs_f64()).max(0.0));
+        if owed + 1.0 > rate {
+            return Err(
+                ErrorKind::RateLimited.because(self.how_to_raise("requestsPerSecond", rate as u64))
+            );
+        }
+        state.request_debt = Some((owed + 1.0, now));
+        Ok(())
+    }
+
+    pub(crate) async fn begin_wait(&self) -> Result<Wait> {
+        let meter = self.meter();
+        let limit = self.limits(&meter).await?.max_waits.get();
+        let mut state = meter.state.lock();
+        if state.waits >= limit {
+            return Err(ErrorKind::RateLimited.because(self.how_to_raise("maxWaits", limit.into())));
+        }
+        state.waits += 1;
+        Ok(Wait(meter.clone()))
+    }
+
+    pub(crate) async fn reserve(&self, resource: Resource, amount: u64) -> Result<Reservation> {
+        self.reserve_up_to(100, resource, amount).await
+    }
+
+    /// Reserves within `percent` of the limit.
+    pub(crate) async fn reserve_up_to(
+        &self,
+        percent: u64,
+        resource: Resource,
+        amount: u64,
+    ) -> Result<Reservation> {
+        let meter = self.meter();
+        let stated = self.limits(&meter).await?.of(resource, self.store.redis().memory_cap());
+        let limit = stated.saturating_mul(percent) / 100;
+        // Calls that are under way may be counted twice, so a near miss is worth another look.
+        let give_up_at = Instant::now() + COMMAND_TIMEOUT;
+        while Instant::now() < give_up_at {
+            let asked_at = Instant::now();
+            if amount == 0 || meter.state.lock().try_reserve(resource, amount, limit, asked_at) {
+                return Ok(Reservation(meter, resource, amount));
+            }
+            let used = self.read_after(&meter, asked_at).await?[resource as usize];
+            if meter.state.lock().try_reserve(resource, amount, limit, asked_at) {
+                return Ok(Reservation(meter, resource, amount));
+            } else if used + amount > limit {
+                break;
+            }
+        }
+        Err(ErrorKind::QuotaExceeded.because(self.how_to_raise(resource.limit_name(), stated)))
+    }
+
+    pub async fn usage(&self) -> Result<Usage> {
+        let [stored_bytes, queues, rooms, locks] = self.read_usage().await?;
+        let meter = self.meter();
+        let max_stored_bytes =
+            self.limits(&meter).await?.of(Resource::Bytes, self.store.redis().memory_cap());
+        let waits = meter.state.lock().waits;
+        Ok(Usage { queues, rooms, locks, stored_bytes, max_stored_bytes, waits })
+    }
+
+    /// So that this server obeys a change at once.
+    pub(super) fn forget_limits(&self) {
+        self.meter().state.lock().limits = None;
+    }
+
+    pub(super) fn forget_meter(&self) {
+        self.store.0.meters.0.write().remove(&self.id);
+    }
+
+    fn how_to_raise(&self, name: &str, limit: u64) -> String {
+        format!(
+            "this tenant is at its limit {name} of {limit}; an admin can raise it with \
+             PATCH /admin/tenants/{} {{\"limits\": {{\"{name}\": …}}}}",
+            self.id
+        )
+    }
+
+    fn meter(&self) -> Arc<Meter> {
+        let meters = &self.store.0.meters.0;
+        let known = meters.read().get(&self.id).cloned();
+        known.unwrap_or_else(|| meters.write().entry(self.id.clone()).or_default().clone())
+    }
+
+    async fn limits(&self, meter: &Meter) -> Result<Limits> {
+        let remembered = meter.state.lock().limits;
+        if let Some((limits, _)) =
+            remembered.filter(|(_, read_at)| read_at.elapsed() < LIMITS_FRESH_FOR)
+        {
+            return Ok(limits);
+        }
+        let read_at = Instant::now();
+        let Some(tenant) = self.find_profile().await? else {
+            self.forget_meter();
+            return Err(self.not_found());
+        };
+        meter.state.lock().limits = Some((tenant.limits, read_at));
+        Ok(tenant.limits)
+    }
+
+    /// Calls that ask together share one reading.
+    async fn read_after(&self, meter: &Meter, asked_at: Instant) -> Result<Amounts> {
+        let _turn = meter.one_reading_at_a_time.lock().await;
+        let last = meter.state.lock().reading;
+        match last {
+            Some(reading) if reading.began_at >= asked_at => return Ok(reading.used),
+            // Each would otherwise wait out a timeout of its own, one after another.
+            _ if asked_at.elapsed() > COMMAND_TIMEOUT => {
+                return Err(unanswered());
+            }
+            Some(reading) => sleep_until(reading.began_at + READING_INTERVAL).await,
+            None => {}
+        }
+        let (began_at, finished) = (Instant::now(), meter.state.lock().finished);
+        let used = self.read_usage().await?;
+        meter.state.lock().reading = Some(Reading { began_at, used, finished });
+        Ok(used)
+    }
+
+    async fn read_usage(&self) -> Result<Amounts> {
+        let shares = try_join_all(Partition::all().map(async |partition| {
+            let key = keys::usage(&self.id, partition);
+            self.store
+                .redis()
+                .call("HMGET", &[&key, "bytes", "queues", "rooms", "locks"])
+                .await?
+                .fields::<4>()
+        }));
+        let mut total = Amounts::default();
+        for share in shares.await? {
+            for (sum, amount) in total.iter_mut().zip(share) {
+                *sum += amount.present().map_or(Ok(0), |amount| amount.int::<u64>())?;
+            }
+        }
+        Ok(total)
+    }
+}

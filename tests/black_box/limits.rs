@@ -1,0 +1,221 @@
+//! A tenant at its limit is told so, and the others carry on.
+
+use std::cell::Cell;
+
+use futures_util::future::join_all;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::support::*;
+
+async fn limit(stack: &Stack, limits: Value) -> Value {
+    stack
+        .server
+        .admin()
+        .patch(&stack.tenant.admin_path(), json!({"limits": limits}))
+        .await
+        .expect(200)
+}
+
+async fn usage(stack: &Stack) -> Value {
+    stack.server.admin().get(&stack.tenant.admin_path()).await.expect(200)["usage"].clone()
+}
+
+#[track_caller]
+fn expect_refusal(reply: &Reply, code: &str, limit: &str) {
+    let detail = reply.expect_problem(429, code);
+    assert!(detail.contains(limit) && detail.contains("PATCH /admin/tenants/"), "{detail}");
+    assert_eq!(reply.header("retry-after"), "1");
+}
+
+#[tokio::test]
+async fn limits_are_set_changed_one_at_a_time_and_reset() {
+    let stack = Stack::start().await;
+    let admin = stack.server.admin();
+    let created = admin
+        .post("/admin/tenants", json!({"name": "small", "limits": {"maxRooms": 0}}))
+        .await
+        .expect(201);
+    assert_eq!(
+        (&created["limits"]["maxRooms"], &created["limits"]["maxQueues"]),
+        (&json!(0), &json!(20_000))
+    );
+    limit(&stack, json!({"maxQueues": 1, "maxStoredBytes": 5})).await;
+    let limits = &limit(&stack, json!({"maxStoredBytes": null})).await["limits"];
+    assert_eq!((&limits["maxQueues"], &limits["maxStoredBytes"]), (&json!(1), &Value::Null));
+    assert_eq!(usage(&stack).await["maxStoredBytes"], 256 << 20);
+    let reply = admin.patch(&stack.tenant.admin_path(), json!({"limits": {"maxQueues": -1}})).await;
+    assert!(reply.expect_problem(400, "invalid_request").contains("limits.maxQueues"));
+}
+
+#[tokio::test]
+async fn queues_rooms_and_locks_are_counted_exactly_under_a_race_and_across_servers() {
+    let stack = Stack::start().await;
+    limit(&stack, json!({"maxQueues": 3, "maxRooms": 3, "maxLocks": 3})).await;
+    let second = stack.second_server().await;
+    let (client, neighbour) = (&stack.tenant.client, stack.server.tenant("neighbour").await.client);
+    for (kind, name) in [("queues", "maxQueues"), ("rooms", "maxRooms"), ("locks", "maxLocks")] {
+        let add = async |client: &Client, n: usize| match kind {
+            "queues" => client.post("/api/v1/queues", json!({"queueName": format!("n{n}")})).await,
+            "rooms" => client.send("PUT", &format!("/api/v1/rooms/n{n}"), "").await,
+            _ => {
+                client
+                    .post(
+                        &format!("/api/v1/locks/n{n}/acquire"),
+                        json!({"mode": "shared", "leaseSeconds": 600}),
+                    )
+                    .await
+            }
+        };
+        let replies = join_all((0..12).map(|n| add(client, n))).await;
+        let added: Vec<_> = (0..12).filter(|n| replies[*n].status < 300).collect();
+        assert_eq!((added.len(), &usage(&stack).await[kind]), (3, &json!(3)));
+        expect_refusal(&add(&client.via(&second), 99).await, "quota_exceeded", name);
+        add(client, added[0]).await.expect(200);
+        assert!(add(&neighbour, 99).await.status < 300);
+
+        client.delete(&format!("/api/v1/{kind}/n{}", added[0])).await.expect(204);
+        assert!(add(&client.via(&second), 99).await.status < 300);
+    }
+}
+
+#[tokio::test]
+async fn by_default_a_tenant_may_fill_a_quarter_of_the_store_and_can_always_drain() {
+    let server = Launch::embedded().env("USHER_STORE_MEMORY_MB", "32").start().await;
+    let queue = server.tenant("greedy").await.queue("orders", json!({"maxReceiveCount": 1})).await;
+    let message = json!({"messageBody": "x".repeat(100_000)});
+    let replies = join_all((0..120).map(|_| queue.post("/messages", message.clone()))).await;
+    let stored = replies.iter().filter(|reply| reply.status == 201).count();
+    assert_eq!(stored, (8 << 20) / 100_164);
+    server
+        .tenant("neighbour")
+        .await
+        .queue("orders", json!({}))
+        .await
+        .send_with(message.clone())
+        .await;
+
+    queue.fail(10).await;
+    expect_refusal(
+        &queue.post("/messages", message.clone()).await,
+        "quota_exceeded",
+        "maxStoredBytes",
+    );
+    queue.client.post("/api/v1/locks/drain/acquire", json!({"requestId": "a"})).await.expect(200);
+    assert_eq!(queue.drain().await.len(), stored - 10);
+    queue.send_with(message).await;
+}
+
+#[tokio::test]
+async fn stored_bytes_follow_dead_letters_and_visitors_back_to_zero() {
+    let stack = Stack::start().await;
+    let target = stack.queue("failures", json!({})).await;
+    let source = stack
+        .queue("orders", json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"}))
+        .await;
+    source.send(&"x".repeat(836)).await;
+    source.fail(1).await;
+    eventually!(target.counts().await[0] == 1 && source.counts().await == [0; 4]);
+    stack.tenant.client.send("POST", "/api/v1/queue?user_id=1", "").await.expect(200);
+    assert_eq!(usage(&stack).await["storedBytes"], 1000 + 250);
+
+    limit(&stack, json!({"maxStoredBytes": 1250})).await;
+    expect_refusal(
+        &stack.tenant.client.send("POST", "/api/v1/queue?user_id=2", "").await,
+        "quota_exceeded",
+        "maxStoredBytes",
+    );
+    target.post("/redrive", json!({})).await.expect(200);
+    eventually!(target.counts().await == [0; 4]);
+    source.destroy().await;
+    stack.tenant.client.delete("/api/v1/rooms/default").await.expect(204);
+    assert_eq!(usage(&stack).await["storedBytes"], 0);
+}
+
+#[tokio::test]
+async fn parked_waits_are_limited_and_freed() {
+    let stack = Stack::start().await;
+    limit(&stack, json!({"maxWaits": 2})).await;
+    let queue = stack.queue("orders", json!({})).await;
+    tokio::join!(queue.receive_one(), queue.receive_one(), async {
+        eventually!(usage(&stack).await["waits"] == 2);
+        expect_refusal(
+            &queue.post("/messages/receive", json!({"waitSeconds": 5})).await,
+            "rate_limited",
+            "maxWaits",
+        );
+        let wait = queue.client.post("/api/v1/locks/a/acquire", json!({"waitSeconds": 5})).await;
+        expect_refusal(&wait, "rate_limited", "maxWaits");
+        assert!(queue.receive_up_to(1).await.is_empty());
+        queue.fill(2).await;
+    });
+    assert_eq!(usage(&stack).await["waits"], 0);
+}
+
+#[tokio::test]
+async fn while_one_tenant_floods_or_sends_wrong_keys_another_is_served() {
+    let stack = Stack::start().await;
+    let flooded = stack.queue("orders", json!({})).await;
+    limit(&stack, json!({"requestsPerSecond": 20})).await;
+    let quiet = stack.server.tenant("quiet").await.queue("orders", json!({})).await;
+    let (is_done, accepted, started) =
+        (Cell::new(false), Cell::new(0.0), std::time::Instant::now());
+    let flood = (0..24).map(async |n| {
+        while !is_done.get() {
+            if n % 2 == 0 {
+                let wrong = format!("sk-USHR{:016X}-{}", rand::random::<u64>(), "0".repeat(64));
+                flooded.client.with("x-api-key", &wrong).get(&flooded.path).await.expect(401);
+                continue;
+            }
+            match flooded.post("/messages", json!({"messageBody": "x"})).await {
+                reply if reply.status == 201 => accepted.set(accepted.get() + 1.0),
+                reply => expect_refusal(&reply, "rate_limited", "requestsPerSecond"),
+            }
+        }
+    });
+    tokio::join!(join_all(flood), async {
+        for _ in 0..100 {
+            quiet.send("served").await;
+        }
+        is_done.set(true);
+    });
+    assert!((15.0..=20.0 * (1.0 + started.elapsed().as_secs_f64())).contains(&accepted.get()));
+}
+
+#[tokio::test]
+async fn bodies_past_the_memory_budget_are_shed_and_small_requests_still_pass() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({})).await;
+    let neighbour = stack.server.tenant("neighbour").await.queue("orders", json!({})).await;
+    let key = text(&stack.tenant.created["apiKey"]);
+    let head = format!(
+        "POST {}/messages HTTP/1.1\r\nHost: x\r\nX-API-Key: {key}\r\nContent-Length: 6000000\r\n\r\n",
+        queue.path
+    );
+    // Together these fill the tenant's 96 MiB, and they never finish.
+    let mut uploads = Vec::new();
+    for _ in 0..24 {
+        let mut upload = TcpStream::connect(stack.server.address()).await.unwrap();
+        upload.write_all(&[head.as_bytes(), &vec![b' '; 4 << 20]].concat()).await.unwrap();
+        uploads.push(upload);
+    }
+    let large = json!({"messageBody": "x".repeat(500_000)});
+    eventually!(queue.post("/messages", large.clone()).await.json()["code"] == "overloaded");
+    queue.send("small").await;
+    neighbour.send_with(large.clone()).await;
+    drop(uploads);
+    eventually!(queue.post("/messages", large.clone()).await.status == 201);
+}
+
+#[tokio::test]
+async fn a_connection_that_never_finishes_its_request_is_closed() {
+    let stack = Stack::start().await;
+    let stalls = ["", "GET /healthz HTTP/1.1\r\nHost:"].map(async |sent| {
+        let mut connection = TcpStream::connect(stack.server.address()).await.unwrap();
+        connection.write_all(sent.as_bytes()).await.unwrap();
+        let _ = connection.read_to_end(&mut Vec::new()).await;
+    });
+    tokio::time::timeout(PATIENCE, join_all(stalls)).await.unwrap();
+}

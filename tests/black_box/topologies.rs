@@ -1,0 +1,139 @@
+//! Sentinel, Cluster, TLS and ACL users. Their failures are the subject of `tests/faults`.
+
+use std::{path::Path, process::Command};
+
+use futures_util::future::join_all;
+use rustix::process::Signal;
+
+use crate::support::*;
+
+/// A certificate for 127.0.0.1 that vouches for itself, and its key.
+fn make_certificate(dir: &Path) -> (String, String) {
+    let (certificate, key) =
+        (dir.join("cert.pem").display().to_string(), dir.join("key.pem").display().to_string());
+    let mut openssl = Command::new("openssl");
+    openssl
+        .args(["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=usher", "-days", "2"])
+        .args([
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-addext",
+            "basicConstraints=critical,CA:FALSE",
+        ])
+        .args(["-out", &certificate, "-keyout", &key]);
+    assert!(openssl.output().unwrap().status.success());
+    (certificate, key)
+}
+
+#[tokio::test]
+async fn one_tenants_queues_spread_over_all_three_shards() {
+    let redis = Redis::cluster(1, 60_000).await;
+    let plain = format!("redis://{}", redis.nodes[0].address());
+    assert!(
+        Launch::on(&redis)
+            .env("USHER_REDIS_URL", &plain)
+            .refusal()
+            .await
+            .contains("redis-cluster://")
+    );
+
+    let server = Launch::on(&redis).start().await;
+    assert!(server.output().contains("has one replica"));
+    let tenant = server.tenant("team").await;
+    join_all(
+        (0..60).map(async |n| tenant.queue(&format!("q{n}"), json!({})).await.send("x").await),
+    )
+    .await;
+    for primary in redis.primaries() {
+        assert!(primary.call(&["KEYS", "*:records"]).contains(&tenant.id));
+    }
+}
+
+#[tokio::test]
+async fn strict_acknowledges_nothing_that_no_replica_has() {
+    let mut redis = Redis::sentinel(2).await;
+    let server = Launch::on(&redis).start().await;
+    let queue = server.tenant("team").await.queue("orders", json!({})).await;
+    let send = async |id: &str| {
+        queue.post("/messages", json!({"messageBody": "x", "deduplicationId": id})).await
+    };
+
+    redis.nodes[2].kill();
+    eventually!(send("one").await.status == 201);
+    signal(redis.nodes[1].pid(), Signal::STOP);
+    // The retry is a duplicate, and so writes nothing, but must not vouch for the first.
+    for _ in 0..2 {
+        send("none").await.expect_problem(503, "store_unavailable");
+    }
+    signal(redis.nodes[1].pid(), Signal::CONT);
+    eventually!(send("none").await.status == 201);
+    assert_eq!(queue.counts().await, [2, 0, 0, 0]);
+
+    redis.nodes[1].kill();
+    assert!(Launch::on(&redis).refusal().await.contains("has no replica"));
+    Launch::on(&redis).env("USHER_DURABILITY", "relaxed").start().await;
+}
+
+#[tokio::test]
+async fn a_store_that_comes_back_unfit_is_not_written_to() {
+    let redis = Redis::start(&[]).await;
+    let mut server = Launch::on(&redis).start().await;
+    let queue = server.tenant("team").await.queue("orders", json!({})).await;
+    redis.call(&["CONFIG", "SET", "appendfsync", "no"]);
+    redis.call(&["CLIENT", "KILL", "TYPE", "normal"]);
+    eventually!(server.output().contains("CONFIG SET appendfsync always"));
+    queue.post("/messages", json!({"messageBody": "x"})).await.expect(503);
+    redis.call(&["CONFIG", "SET", "appendfsync", "always"]);
+    server.wait_until_ready().await;
+}
+
+#[tokio::test]
+async fn the_store_is_reached_over_tls_as_the_acl_user_in_the_docs() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((certificate, key), port) = (make_certificate(dir.path()), Port::reserve());
+    let tls = [
+        "--tls-port",
+        &port.number.to_string(),
+        "--tls-cert-file",
+        &certificate,
+        "--tls-key-file",
+        &key,
+    ];
+    let redis = Redis::start(&[&tls[..], &["--tls-auth-clients", "no"]].concat()).await;
+    let docs = include_str!("../../docs/stores.md");
+    let user = docs.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
+    assert_eq!(redis.call(&user.split(' ').collect::<Vec<_>>()), "OK");
+
+    let launch = || {
+        Launch::on(&redis)
+            .env("USHER_REDIS_URL", &format!("rediss://usher:PASSWORD@{}", port.address()))
+    };
+    let elsewhere = tempfile::tempdir().unwrap();
+    let stranger = make_certificate(elsewhere.path()).0;
+    assert!(launch().env("SSL_CERT_FILE", &stranger).refusal().await.contains("cannot connect"));
+    let server = launch().env("SSL_CERT_FILE", &certificate).start().await;
+    let queue = server.tenant("team").await.queue("orders", json!({})).await;
+    queue.send("x").await;
+    assert_eq!(queue.drain().await.len(), 1);
+    queue.destroy().await;
+    assert_eq!(redis.call(&["ACL", "LOG"]), "");
+}
+
+#[tokio::test]
+async fn the_listener_speaks_tls() {
+    let dir = tempfile::tempdir().unwrap();
+    let (certificate, key) = make_certificate(dir.path());
+    let launch = || Launch::embedded().env("USHER_TLS_CERT", &certificate);
+    assert!(launch().refusal().await.contains("must be set together"));
+    assert!(launch().env("USHER_TLS_KEY", &certificate).refusal().await.contains("USHER_TLS_KEY"));
+
+    let server = launch().env("USHER_TLS_KEY", &key).spawn_server();
+    eventually!(server.output().contains("curl https://"));
+    let command =
+        server.output().lines().find(|line| line.trim().starts_with("curl")).unwrap().to_owned();
+    let printed = Command::new("sh")
+        .args(["-c", &format!("{command} --include --cacert {certificate}")])
+        .output()
+        .unwrap();
+    assert!(printed.stdout.starts_with(b"HTTP/1.1 201"));
+}

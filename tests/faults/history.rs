@@ -1,0 +1,69 @@
+//! What the clients saw. Times are on the clients' one clock.
+
+use std::{collections::HashMap, time::Instant};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Acknowledged,
+    Refused,
+    Unknown,
+}
+
+/// A producer's stream, and a position in it. On a FIFO queue the stream is the group.
+pub type Key = (usize, u64);
+
+pub fn body_of((stream, position): Key) -> String {
+    format!("{stream}:{position}:{}", "주문\0".repeat((stream + position as usize) % 9))
+}
+
+pub fn key_of(body: &str) -> Option<Key> {
+    let mut parts = body.split(':');
+    Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+}
+
+/// When a call left, and when its reply came.
+#[derive(Debug, Clone, Copy)]
+pub struct Span {
+    pub asked: Instant,
+    pub answered: Instant,
+}
+
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    pub queue: String,
+    pub body: String,
+    pub message_id: String,
+    pub received: Span,
+    /// Until when no other consumer may get it: the lease's end, or the call that gave it up.
+    pub held_until: Instant,
+    pub delete: Option<(Outcome, Span)>,
+}
+
+/// A time during which a client was surely entitled to a lock or a seat.
+#[derive(Debug, Clone, Copy)]
+pub struct Tenure {
+    pub from: Instant,
+    pub until: Instant,
+    pub fence: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Visit {
+    pub joined: Span,
+    /// When the last poll that was told to go on waiting left.
+    pub last_waiting: Option<Instant>,
+    /// `None` if the place vanished.
+    pub seat: Option<Tenure>,
+}
+
+#[derive(Default)]
+pub struct History {
+    pub sends: HashMap<Key, Outcome>,
+    pub acknowledged: usize,
+    /// Those of one receive are adjacent, and in the order of its reply.
+    pub deliveries: Vec<Delivery>,
+    pub holds: Vec<Tenure>,
+    pub visits: Vec<Visit>,
+    /// Calls that were refused or had an unknown outcome, which shows that a fault was felt.
+    pub failed_calls: usize,
+}

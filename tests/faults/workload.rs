@@ -1,0 +1,298 @@
+//! Clients that use queues, a lock and a room through two servers, and record all that happens.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    history::{Delivery, History, Outcome, Span, Tenure, Visit, body_of},
+    support::*,
+};
+
+pub const SEATS: usize = 2;
+const LEASE: Duration = Duration::from_secs(2);
+const BATCH: u64 = 10;
+/// Consumers fail all that these hold, so it all moves on to `failures`, often on another shard.
+const DOOMED: [&str; 4] = ["doomed-1", "doomed-2", "doomed-3", "doomed-4"];
+const WORKED: [&str; 4] = ["plain-1", "plain-2", "ordered.fifo", "failures"];
+
+pub struct Workload {
+    history: Arc<Mutex<History>>,
+    clients: [Client; 2],
+    done: CancellationToken,
+    tasks: JoinSet<()>,
+}
+
+struct Actor {
+    history: Arc<Mutex<History>>,
+    clients: [Client; 2],
+    done: CancellationToken,
+    random: StdRng,
+    number: usize,
+}
+
+impl Workload {
+    pub async fn start(servers: &[Server; 2]) -> Self {
+        let tenant = servers[0].tenant("team").await;
+        let limits = json!({"limits": {"maxStoredBytes": 1_u64 << 40}});
+        servers[0].admin().patch(&tenant.admin_path(), limits).await.expect(200);
+        for name in WORKED {
+            tenant.queue(name, json!({"maxReceiveCount": null})).await;
+        }
+        for name in DOOMED {
+            tenant
+                .queue(name, json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"}))
+                .await;
+        }
+        let room = json!({"maxActive": SEATS, "admitPerMinute": 600_000, "claimSeconds": 600});
+        tenant.client.send("PUT", "/api/v1/rooms/default", room.to_string()).await.expect(201);
+
+        let clients = [tenant.client.clone(), tenant.client.via(&servers[1])];
+        let mut workload = Self {
+            history: Arc::default(),
+            clients,
+            done: CancellationToken::new(),
+            tasks: JoinSet::new(),
+        };
+        for queue in ["plain-1", "plain-2", "ordered.fifo", "ordered.fifo", "ordered.fifo"]
+            .into_iter()
+            .chain(DOOMED)
+        {
+            workload.tasks.spawn(workload.actor().produce(queue));
+        }
+        for queue in WORKED.into_iter().chain(WORKED).chain(["failures"]).chain(DOOMED) {
+            workload.tasks.spawn(workload.actor().consume(queue));
+        }
+        for _ in 0..4 {
+            workload.tasks.spawn(workload.actor().contend());
+            workload.tasks.spawn(workload.actor().visit());
+        }
+        workload
+    }
+
+    fn actor(&self) -> Actor {
+        let (history, number) = (self.history.clone(), self.tasks.len());
+        Actor {
+            history,
+            clients: self.clients.clone(),
+            done: self.done.clone(),
+            random: StdRng::seed_from_u64(number as u64),
+            number,
+        }
+    }
+
+    /// Waits until this many more messages are acknowledged, and the lock and the room have moved on.
+    pub async fn progress(&self, messages: usize) {
+        let counts = || {
+            let history = self.history.lock().unwrap();
+            [history.acknowledged, history.holds.len(), history.visits.len()]
+        };
+        let [sent, holds, visits] = counts();
+        for step in (0..=messages).step_by(1000) {
+            eventually!(counts()[0] > sent + step);
+        }
+        eventually!(counts()[1] > holds + 4 && counts()[2] > visits + 4);
+    }
+
+    pub async fn finish(mut self) -> History {
+        self.done.cancel();
+        while let Some(ended) = self.tasks.join_next().await {
+            ended.unwrap();
+        }
+        let mut drainer = self.actor();
+        for queue in DOOMED.into_iter().chain(WORKED) {
+            let counts = async || {
+                let reply = self.clients[0].get(&format!("/api/v1/queues/{queue}")).await;
+                (reply.status != 503).then(|| {
+                    ["ready", "inFlight", "dead"]
+                        .map(|name| reply.json()["stats"][name].as_u64().unwrap_or(0))
+                })
+            };
+            eventually!({
+                while drainer.take(queue, 100, 1.0).await > 0 {}
+                counts().await == Some([0; 3])
+            });
+        }
+        std::mem::take(&mut self.history.lock().unwrap())
+    }
+}
+
+impl Actor {
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap()
+    }
+
+    async fn call(&mut self, method: &str, path: &str, body: Value) -> (Outcome, Span, Value) {
+        let (client, asked) = (self.clients.choose(&mut self.random).unwrap(), Instant::now());
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        let reply = client.try_send(method, &format!("/api/v1/{path}"), body).await.ok();
+        let (span, json) = (
+            Span { asked, answered: Instant::now() },
+            reply.as_ref().map_or(Value::Null, Reply::json),
+        );
+        let outcome = match reply.map(|reply| reply.status) {
+            Some(..300) => return (Outcome::Acknowledged, span, json),
+            Some(409) => return (Outcome::Refused, span, json),
+            Some(500) => panic!("{path}: {json}"),
+            Some(400..500) => Outcome::Refused,
+            _ if json["code"] == "store_full" => Outcome::Refused,
+            _ => Outcome::Unknown,
+        };
+        self.history().failed_calls += 1;
+        sleep_ms(25).await;
+        (outcome, span, json)
+    }
+
+    /// Repeats a call that is safe to repeat until it gets a definite answer.
+    async fn insist(&mut self, method: &str, path: &str, body: Value) -> (Span, Value) {
+        let asked = Instant::now();
+        loop {
+            let (outcome, span, json) = self.call(method, path, body.clone()).await;
+            if outcome != Outcome::Unknown && json["code"] != "store_full" {
+                return (Span { asked, ..span }, json);
+            }
+        }
+    }
+
+    /// A FIFO stream, and half of the other batches, are retried with deduplication ids.
+    async fn produce(mut self, queue: &'static str) {
+        let (path, stream) = (format!("queues/{queue}/messages/batch"), self.number);
+        for first in (0..).step_by(BATCH as usize) {
+            if self.done.is_cancelled() {
+                return;
+            }
+            let is_fifo = queue.ends_with(".fifo");
+            let retries = is_fifo || self.random.random_bool(0.5);
+            let keys = (first..first + BATCH).map(|position| (stream, position));
+            let message = |key| {
+                json!({
+                    "messageBody": body_of(key),
+                    "groupId": is_fifo.then(|| stream.to_string()),
+                    "deduplicationId": retries.then(|| format!("{key:?}").replace(' ', "")),
+                })
+            };
+            let request = json!({"messages": keys.clone().map(message).collect::<Vec<_>>()});
+            let outcome = match retries {
+                true if self.insist("POST", &path, request.clone()).await.1["results"]
+                    .is_array() =>
+                {
+                    Outcome::Acknowledged
+                }
+                true => Outcome::Unknown,
+                false => self.call("POST", &path, request).await.0,
+            };
+            let mut history = self.history();
+            history.acknowledged +=
+                if outcome == Outcome::Acknowledged { BATCH as usize } else { 0 };
+            history.sends.extend(keys.map(|key| (key, outcome)));
+        }
+    }
+
+    async fn consume(mut self, queue: &'static str) {
+        while !self.done.is_cancelled() {
+            let wanted = self.random.random_range(10..=50);
+            if self.take(queue, wanted, 0.9).await == 0 {
+                sleep_ms(10).await;
+            }
+        }
+    }
+
+    /// Receives, and then deletes, releases, or now and then walks away.
+    async fn take(&mut self, queue: &str, wanted: u32, diligence: f64) -> usize {
+        let path = format!("queues/{queue}/messages");
+        let request = json!({"maxMessages": wanted, "visibilityTimeoutSeconds": LEASE.as_secs()});
+        let (_, received, reply) = self.call("POST", &format!("{path}/receive"), request).await;
+        let messages = reply["messages"].as_array().cloned().unwrap_or_default();
+        if messages.is_empty() {
+            return 0;
+        }
+        let (mut held_until, mut deletion) = (received.asked + LEASE, None);
+        let handles = receipts(&messages);
+        if !DOOMED.contains(&queue) && self.random.random_bool(diligence) {
+            deletion = Some(
+                self.call("POST", &format!("{path}/delete"), json!({"receiptHandles": handles}))
+                    .await,
+            );
+        } else if diligence == 1.0 || self.random.random_bool(0.95) {
+            held_until = held_until.min(Instant::now());
+            let release = json!({"receiptHandles": handles, "visibilityTimeoutSeconds": 0});
+            self.call("POST", &format!("{path}/visibility"), release).await;
+        }
+        let delivery = |(n, message): (usize, &Value)| Delivery {
+            queue: queue.to_owned(),
+            body: text(&message["messageBody"]),
+            message_id: text(&message["messageId"]),
+            received,
+            held_until,
+            delete: deletion.as_ref().map(|(outcome, span, reply)| {
+                (
+                    if reply["results"][n]["error"].is_object() {
+                        Outcome::Refused
+                    } else {
+                        *outcome
+                    },
+                    *span,
+                )
+            }),
+        };
+        self.history().deliveries.extend(messages.iter().enumerate().map(delivery));
+        messages.len()
+    }
+
+    async fn contend(mut self) {
+        for turn in 0.. {
+            if self.done.is_cancelled() {
+                return;
+            }
+            let id = format!("{}-{turn}", self.number);
+            let request =
+                json!({"waitSeconds": 1, "leaseSeconds": LEASE.as_secs(), "requestId": id});
+            let (span, hold) = self.insist("POST", "locks/report/acquire", request).await;
+            if let Some(fence) = hold["fencingToken"].as_u64() {
+                sleep_ms(self.random.random_range(1..20)).await;
+                self.history().holds.push(Tenure {
+                    from: span.answered,
+                    until: Instant::now().min(span.asked + LEASE),
+                    fence,
+                });
+                self.insist(
+                    "POST",
+                    "locks/report/release",
+                    json!({"leaseToken": hold["leaseToken"], "requestId": id}),
+                )
+                .await;
+            }
+        }
+    }
+
+    async fn visit(mut self) {
+        for turn in 0.. {
+            if self.done.is_cancelled() {
+                return;
+            }
+            let user = format!("user_id={}-{turn}", self.number);
+            let (joined, _) = self.insist("POST", &format!("queue?{user}"), Value::Null).await;
+            let mut visit = Visit { joined, last_waiting: None, seat: None };
+            loop {
+                let (span, standing) =
+                    self.insist("GET", &format!("queue/rank?{user}"), Value::Null).await;
+                sleep_ms(self.random.random_range(5..30)).await;
+                match standing["state"].as_str() {
+                    Some("waiting") => visit.last_waiting = Some(span.asked),
+                    Some("admitted") => {
+                        break visit.seat =
+                            Some(Tenure { from: span.answered, until: Instant::now(), fence: 0 });
+                    }
+                    _ => break,
+                }
+            }
+            self.history().visits.push(visit);
+            self.insist("DELETE", &format!("queue?{user}"), Value::Null).await;
+        }
+    }
+}
