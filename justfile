@@ -25,6 +25,27 @@ test-clients:
     @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.
     .tools/old-boto3/bin/pytest tests/clients/sqs
 
+# Run the black-box tests on Valkey and on a three-shard Cluster
+test-stores:
+    TEST_STORE=valkey scripts/test --test black_box
+    TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4
+
+# Run the history checker briefly under each fault
+faults *args:
+    scripts/test --test faults -- --test-threads 1 --nocapture {{ args }}
+
+# Run it for longer, with over a million messages in all
+soak:
+    SOAK_ROUNDS=3 SOAK_MESSAGES=21000 just faults
+
+# Run a primary, two replicas and three Sentinels on loopback
+sentinel *port:
+    scripts/topology sentinel {{ port }}
+
+# Run three shards, each with two replicas, on loopback
+cluster *port:
+    scripts/topology cluster {{ port }}
+
 # Run every formatter's check and every linter
 lint:
     scripts/tool luacheck shellcheck python node

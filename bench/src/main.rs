@@ -3,6 +3,7 @@
 mod http;
 mod locks;
 mod measure;
+mod neighbours;
 mod queues;
 mod rooms;
 mod server;
@@ -31,6 +32,8 @@ enum Workload {
         #[arg(long, default_value_t = 1_000_000)]
         messages: usize,
     },
+    /// Time one tenant's sends while another floods the server
+    Neighbours,
     /// Hand one lock over among 1, 64 and 10,000 contenders
     Locks,
     /// Join, poll and pass the gate of a waiting room with a long line
@@ -49,6 +52,7 @@ async fn main() -> Result<()> {
     match workload {
         Workload::Queues => queues::life_cycles(&server, &plan).await,
         Workload::Purge { messages } => queues::purge(&server, messages).await,
+        Workload::Neighbours => neighbours::flood(&server, &plan).await,
         Workload::Locks => locks::hand_overs(&server, &plan).await,
         Workload::Rooms { waiting } => rooms::crowd(&server, &plan, waiting).await,
     }

@@ -1,4 +1,4 @@
-//! The server under test, with its default settings.
+//! The server under test, with its default settings. Its tenants may fill the whole store.
 
 use std::process::Stdio;
 
@@ -56,8 +56,12 @@ impl Server {
     pub async fn tenant(&self, name: &str) -> Result<Tenant> {
         let mut admin =
             self.target(format!("Authorization: Bearer {ADMIN_TOKEN}\r\n")).connect().await?;
-        let tenant: Value =
-            admin.post("/admin/tenants", &json!({"name": name}).to_string()).await?;
+        let tenant: Value = admin
+            .post(
+                "/admin/tenants",
+                &json!({"name": name, "limits": {"maxStoredBytes": 1_u64 << 40}}).to_string(),
+            )
+            .await?;
         let field = |name: &str| tenant[name].as_str().context("the tenant is incomplete");
         Ok(Tenant {
             id: field("tenantId")?.into(),

@@ -153,12 +153,9 @@ async fn kill_store(rig: &mut Rig, _round: usize) {
 
 /// Kills the primary that has the dead letters' target, and brings it back once it is replaced.
 async fn kill_a_primary(rig: &mut Rig, _round: usize) {
-    let Redis { nodes, sentinels, .. } = &mut rig.redis;
+    let nodes = &mut rig.redis.nodes;
     let has_it =
         |node: &Node| node.is_primary() && !node.call(&["KEYS", "*:failures:meta"]).is_empty();
-    for sentinel in sentinels {
-        eventually!(sentinel.call(&["SENTINEL", "CKQUORUM", "usher"]).starts_with("OK 3"));
-    }
     let victim = nodes.iter().position(has_it).unwrap();
     nodes[victim].kill();
     eventually!(nodes.iter().any(has_it));

@@ -54,6 +54,9 @@ impl Redis {
             sentinel.start_bare(&["sentinel.conf", "--sentinel"]).await;
             store.sentinels.push(sentinel);
         }
+        for sentinel in &store.sentinels {
+            eventually!(sentinel.call(&["SENTINEL", "CKQUORUM", "usher"]).starts_with("OK 3"));
+        }
         store.url =
             format!("redis-sentinel://{}?sentinelServiceName=usher", store.sentinels[0].address());
         store

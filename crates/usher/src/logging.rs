@@ -17,6 +17,8 @@ pub fn start(format: LogFormat, level: LevelFilter) {
     let filter = Targets::new()
         .with_target("usher", level)
         .with_target("fred", LevelFilter::OFF)
+        // It reports every malformed request as an error.
+        .with_target("actix_http", LevelFilter::OFF)
         .with_default(level.min(LevelFilter::WARN));
     let output = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
     let logs = tracing_subscriber::registry().with(filter);

@@ -247,3 +247,22 @@ async fn a_stalled_store_reorders_nobody_and_a_full_one_still_hands_over() {
         hold = granted(waiter).await;
     }
 }
+
+#[tokio::test]
+async fn callers_who_keep_giving_up_their_places_cannot_jam_the_lock() {
+    let stack = Stack::start().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    lock.acquire(json!({"leaseSeconds": 2})).await;
+    let grants = Cell::new(0);
+    let callers = (0..4).map(async |_| {
+        while grants.get() < 50 {
+            let request = json!({"waitSeconds": 1, "requestId": rand::random::<u64>().to_string()});
+            let reply = lock.post("acquire", request).await;
+            if reply.status == 200 {
+                grants.set(grants.get() + 1);
+                lock.release(&reply.json()).await;
+            }
+        }
+    });
+    tokio::time::timeout(PATIENCE, join_all(callers)).await.unwrap();
+}

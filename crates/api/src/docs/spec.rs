@@ -60,6 +60,7 @@ pub fn document() -> openapi::OpenApi {
     let header = ApiKey::Header(ApiKeyValue::new("X-API-Key"));
     components.add_security_scheme("apiKey", SecurityScheme::ApiKey(header));
 
+    derive_room_schemas(components);
     let optional_bodies = schemas_with_no_required_field(components);
     for (path, item) in &mut document.paths.paths {
         let methods =
@@ -69,7 +70,7 @@ pub fn document() -> openapi::OpenApi {
             add_path_parameters(operation, path);
             add_credential_and_errors(operation, path);
             relax_body(operation, &optional_bodies);
-            describe_errors(operation);
+            describe_errors(operation, path);
         }
     }
     document
@@ -134,12 +135,17 @@ fn add_credential_and_errors(operation: &mut Operation, path: &str) {
     }
 }
 
-fn describe_errors(operation: &mut Operation) {
+fn describe_errors(operation: &mut Operation, path: &str) {
     for (status, response) in &mut operation.responses.responses {
         let RefOr::T(response) = response else { continue };
         if status.starts_with(['4', '5']) {
             let problem = Content::new(Some(Ref::from_schema_name("Problem")));
             response.content.insert("application/problem+json".to_owned(), problem.into());
+            if path == "/waiting-room/{tenantId}" {
+                response
+                    .content
+                    .insert("text/html".to_owned(), Content::new(Some(String::schema())).into());
+            }
         }
         if status == "429" || status == "503" {
             let header = HeaderBuilder::new()
@@ -147,6 +153,34 @@ fn describe_errors(operation: &mut Operation) {
                 .description(Some("Seconds to wait before trying again."));
             response.headers.insert("Retry-After".to_owned(), header.build().into());
         }
+    }
+}
+
+/// A room's settings appear in three forms, which differ in what a missing or an extra field means.
+fn derive_room_schemas(components: &mut Components) {
+    let Some(RefOr::T(Schema::Object(mut settings))) =
+        components.schemas.get("RoomSettings").cloned()
+    else {
+        return;
+    };
+    // A generated client would send these defaults, and so undo every setting that it left out.
+    for property in settings.properties.values_mut() {
+        match property {
+            RefOr::Ref(reference) => reference.default = None,
+            RefOr::T(Schema::Object(schema)) => schema.default = None,
+            RefOr::T(Schema::Array(schema)) => schema.default = None,
+            RefOr::T(Schema::OneOf(schema)) => schema.default = None,
+            RefOr::T(_) => {}
+        }
+    }
+    settings.description = Some("A field that is left out keeps its value.".to_owned());
+    components.schemas.insert("RoomChanges".to_owned(), settings.clone().into());
+
+    (settings.additional_properties, settings.description, settings.examples) =
+        (None, None, Vec::new());
+    if let Some(RefOr::T(Schema::AllOf(room))) = components.schemas.get_mut("Room") {
+        room.items.retain(|part| matches!(part, RefOr::T(_)));
+        room.items.push(settings.into());
     }
 }
 

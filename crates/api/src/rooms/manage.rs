@@ -48,7 +48,7 @@ pub async fn put_room(
 ///
 /// Those that are left out keep their values.
 #[utoipa::path(patch, path = "/api/v1/rooms/{roomName}", tag = "Rooms",
-    request_body(content = RoomSettings, example = json!({"mode": "paused"})),
+    request_body(content = ref("#/components/schemas/RoomChanges"), example = json!({"mode": "paused"})),
     responses((status = 200, description = "The room as it is now.", body = Room)))]
 pub async fn update_room(
     caller: Caller<may::Rooms>,

@@ -43,27 +43,27 @@ pub struct RetryBackoff {
 
 /// Attributes that are left out keep their values, or take their defaults on a new queue.
 #[derive(Debug, Clone, Default, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(examples(json!({"visibilityTimeoutSeconds": 60, "maxReceiveCount": 5})))]
 pub struct AttributeChanges {
     /// 30 by default.
     pub visibility_timeout_seconds: Option<VisibilitySeconds>,
     /// 3 by default, but unlimited (`null`) on a FIFO queue with no dead-letter target.
-    #[serde(deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<MaxReceiveCount>)]
     pub max_receive_count: Option<Option<MaxReceiveCount>>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<DeadLetterTarget>)]
     pub dead_letter_target_arn: Option<Option<DeadLetterTarget>>,
     pub delay_seconds: Option<DelaySeconds>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<RetentionSeconds>)]
     pub retention_seconds: Option<Option<RetentionSeconds>>,
     pub content_based_deduplication: Option<bool>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<MaxInFlight>)]
     pub max_in_flight_per_group: Option<Option<MaxInFlight>>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<RetryBackoff>)]
     pub retry_backoff: Option<Option<RetryBackoff>>,
 }

@@ -32,6 +32,7 @@ pub struct Discovery {
 struct Opinion {
     epoch: u64,
     primary: Server,
+    /// Or about to be.
     is_failing_over: bool,
 }
 
@@ -151,9 +152,9 @@ impl Discovery {
         Ok(Opinion {
             epoch: state.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0),
             primary: server_at(host, port)?,
-            is_failing_over: state
-                .get("flags")
-                .is_some_and(|flags| flags.contains("failover_in_progress")),
+            is_failing_over: state.get("flags").is_some_and(|flags| {
+                flags.contains("failover_in_progress") || flags.contains("_down")
+            }),
         })
     }
 

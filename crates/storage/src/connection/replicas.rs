@@ -34,11 +34,15 @@ impl Replicas {
         tokio::spawn(async move {
             // One WAIT serves every call whose reply came while the last was under way.
             let mut calls = Vec::new();
+            // A primary that restarts during its own failover looks healthy, with whichever
+            // replicas have not yet been told to leave it.
+            let mut is_confirmed = false;
             while inbox.recv_many(&mut calls, WAITING_CALLS).await > 0 {
                 let wanted = shared.load(Relaxed);
                 let count = acknowledgements(&link, &calls[0].0, wanted).await;
-                let is_safe =
-                    count >= wanted || (count > 0 && !discovery.may_be_replacing(&address).await);
+                let is_safe = (is_confirmed && count >= wanted)
+                    || (count > 0 && !discovery.may_be_replacing(&address).await);
+                is_confirmed = is_safe;
                 if is_safe && count < wanted {
                     shared.store(count, Relaxed);
                 }

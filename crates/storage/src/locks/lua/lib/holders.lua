@@ -9,6 +9,9 @@ local sorted = require 'sorted'
 
 -- Long enough for two of a server's checks, in case the hint is lost.
 local COLLECTION = 2500
+-- After a turn is held in vain for a caller between two requests, none is for this long. Callers
+-- who give up without saying so would otherwise always be ahead, and the lock would go to nobody.
+local IMPATIENCE = 10000
 
 local now = clock.now
 
@@ -17,6 +20,10 @@ local holders = {}
 function holders.have_room_for(capacity)
   local first = redis.call('ZRANGE', keys.holders, 0, 0)[1]
   return not first or (redis.call('ZCARD', keys.holders) < capacity and claims.load(first).capacity == capacity)
+end
+
+function holders.is_impatient()
+  return (tonumber(redis.call('HGET', keys.meta, 'impatient_until')) or 0) > now
 end
 
 function holders.expiry(id)
@@ -71,6 +78,9 @@ function holders.remove(claim)
     -- If its caller is still waiting after all, it must join the line again.
     holders.wake(claim)
     redis.call('SREM', keys.uncollected, claim.id)
+    if claim.server == claims.NOBODY then
+      redis.call('HSET', keys.meta, 'impatient_until', now + IMPATIENCE)
+    end
   elseif claim.named == 1 then
     -- So that a late repeat of the acquire does not lock again.
     lock.memos.put('ended ' .. claim.id, '')

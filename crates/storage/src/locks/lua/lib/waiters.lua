@@ -76,8 +76,12 @@ function waiters.end_wait(claim)
 end
 
 function waiters.has_gone(claim)
-  return waiters.deadline(claim.id) <= now
-    or (claim.server ~= claims.NOBODY and not waiters.is_server_alive(claim.server))
+  if waiters.deadline(claim.id) <= now then
+    return true
+  elseif claim.server == claims.NOBODY then
+    return holders.is_impatient()
+  end
+  return not waiters.is_server_alive(claim.server)
 end
 
 function waiters.drop_lapsed()
