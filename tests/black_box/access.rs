@@ -8,7 +8,8 @@ async fn routes(stack: &Stack, scheme: &str) -> Vec<(String, String)> {
     let mut routes = Vec::new();
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
-            let is_guarded = path.starts_with("/api/") || path.starts_with("/admin/");
+            let is_guarded =
+                path.starts_with("/api/") || path.starts_with("/admin/") || path == "/metrics";
             assert_eq!(operation["security"].is_array(), is_guarded, "{path}");
             if operation["security"][0][scheme].is_array() {
                 let path = path

@@ -212,10 +212,34 @@ async fn bodies_past_the_memory_budget_are_shed_and_small_requests_still_pass() 
 #[tokio::test]
 async fn a_connection_that_never_finishes_its_request_is_closed() {
     let stack = Stack::start().await;
-    let stalls = ["", "GET /healthz HTTP/1.1\r\nHost:"].map(async |sent| {
-        let mut connection = TcpStream::connect(stack.server.address()).await.unwrap();
-        connection.write_all(sent.as_bytes()).await.unwrap();
-        let _ = connection.read_to_end(&mut Vec::new()).await;
-    });
+    let stalls =
+        ["", "GET /healthz HTTP/1.1\r\nHost:", "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\nGET /he"]
+            .map(async |sent| {
+                let mut connection = TcpStream::connect(stack.server.address()).await.unwrap();
+                connection.write_all(sent.as_bytes()).await.unwrap();
+                let _ = connection.read_to_end(&mut Vec::new()).await;
+            });
     tokio::time::timeout(PATIENCE, join_all(stalls)).await.unwrap();
+}
+
+#[tokio::test]
+async fn at_the_quota_a_retry_still_learns_that_it_succeeded() {
+    let stack = Stack::start().await;
+    let (queue, client) = (stack.queue("orders", json!({})).await, &stack.tenant.client);
+    let message = |id: &str| json!({"messageBody": "x".repeat(600), "deduplicationId": id});
+    let first = queue.send_with(message("a")).await;
+    let join =
+        async |user: &str| client.send("POST", &format!("/api/v1/queue?user_id={user}"), "").await;
+    join("ann").await.expect(200);
+    limit(&stack, json!({"maxStoredBytes": 100})).await;
+
+    assert_eq!(queue.send_with(message("a")).await, first);
+    expect_refusal(
+        &queue.post("/messages", message("b")).await,
+        "quota_exceeded",
+        "maxStoredBytes",
+    );
+    assert_eq!(queue.counts().await[0], 1);
+    join("ann").await.expect_problem(409, "already_joined");
+    expect_refusal(&join("bob").await, "quota_exceeded", "maxStoredBytes");
 }

@@ -93,6 +93,7 @@ async fn a_lost_reply_is_a_503_and_the_command_is_not_sent_again() {
     let retried = json!({"messageBody": "retried", "deduplicationId": "1"});
     proxy.lose_reply_to("retried");
     queue.post("/messages", retried.clone()).await.expect(503);
+    assert!(proxy.has_lost_it());
     server.wait_until_ready().await;
     queue.send_with(retried).await;
     assert_eq!(bodies(&queue.drain().await)[1..], ["needle", "retried"]);

@@ -99,3 +99,13 @@ async fn a_deleted_tenants_data_goes_even_if_the_server_dies_first() {
     stack.server.admin().get(&stack.tenant.admin_path()).await.expect(404);
     assert_eq!(bodies(&bystander.drain().await), ["kept"]);
 }
+
+#[tokio::test]
+async fn admin_actions_are_logged_at_any_log_level_without_their_secrets() {
+    let server = Launch::embedded().env("USHER_LOG_LEVEL", "error").start().await;
+    let tenant = server.tenant("team").await;
+    server.admin().delete(&tenant.admin_path()).await.expect(204);
+    eventually!(server.output().contains("delete_tenant"));
+    let log = server.output();
+    assert!(log.contains("create_tenant") && !log.contains("sk-"), "{log}");
+}

@@ -137,3 +137,23 @@ async fn the_listener_speaks_tls() {
         .unwrap();
     assert!(printed.stdout.starts_with(b"HTTP/1.1 201"));
 }
+
+#[tokio::test]
+async fn a_silent_shard_does_not_stop_sends_to_the_others() {
+    let redis = Redis::cluster(1, 60_000).await;
+    let server = Launch::on(&redis).start().await;
+    let tenant = server.tenant("team").await;
+    let queues =
+        join_all((0..30).map(async |n| tenant.queue(&format!("q{n}"), json!({})).await)).await;
+    // So little headroom that every send needs a new reading of the tenant's usage.
+    let limits = json!({"limits": {"maxStoredBytes": 200_000}});
+    server.admin().patch(&tenant.admin_path(), limits).await.expect(200);
+    let primaries = redis.primaries();
+    let silent =
+        primaries.iter().find(|node| node.call(&["KEYS", "*{admin}*"]).is_empty()).unwrap();
+    let its_keys = silent.call(&["KEYS", "*"]);
+    signal(silent.pid(), Signal::STOP);
+
+    let elsewhere = (0..30).find(|n| !its_keys.contains(&format!(":q{n}:"))).unwrap();
+    queues[elsewhere].send(&"x".repeat(30_000)).await;
+}

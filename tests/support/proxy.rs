@@ -38,6 +38,10 @@ impl Proxy {
     pub fn lose_reply_to(&self, marker: &str) {
         *self.trap.lock().unwrap() = Some(marker.to_owned());
     }
+
+    pub fn has_lost_it(&self) -> bool {
+        self.trap.lock().unwrap().is_none()
+    }
 }
 
 async fn relay(mut client: TcpStream, upstream: String, trap: Trap) -> std::io::Result<()> {

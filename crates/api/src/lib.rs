@@ -2,10 +2,12 @@
 
 mod admin;
 mod auth;
+mod console;
 mod docs;
 mod health;
 mod http;
 mod locks;
+mod metrics;
 mod queues;
 mod rooms;
 mod sqs;
@@ -20,11 +22,12 @@ use actix_web::{
 use ipnet::IpNet;
 use usher_storage::{Secret, Store};
 
-use crate::auth::{AdminToken, Keyring};
+use crate::auth::{Keyring, Token};
 pub use crate::docs::openapi_json;
 
 pub struct Config {
     pub admin_token: String,
+    pub metrics_token: Option<String>,
     pub secret: Secret,
     /// The address at which callers reach the server, with no trailing slash.
     pub public_url: Option<String>,
@@ -35,7 +38,10 @@ pub struct Config {
 /// What every worker shares.
 pub struct State {
     store: Store,
-    admin_token: AdminToken,
+    admin_token: Token,
+    metrics_token: Option<Token>,
+    request_metrics: metrics::RequestMetrics,
+    store_metrics: metrics::StoreMetrics,
     keyring: Keyring,
     budget: http::Budget,
     room_tokens: rooms::Tokens,
@@ -44,16 +50,19 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(store: Store, config: Config) -> Data<Self> {
-        Data::new(Self {
-            admin_token: AdminToken::new(&config.admin_token),
+    pub fn new(store: Store, config: Config) -> prometheus::Result<Data<Self>> {
+        Ok(Data::new(Self {
+            admin_token: Token::new(&config.admin_token),
+            metrics_token: config.metrics_token.as_deref().map(Token::new),
+            request_metrics: metrics::RequestMetrics::new()?,
+            store_metrics: metrics::StoreMetrics::default(),
             keyring: Keyring::new(store.clone(), &config.secret),
             budget: http::Budget::default(),
             room_tokens: rooms::Tokens::new(&config.secret),
             public_url: config.public_url,
             trusted_proxies: config.trusted_proxies,
             store,
-        })
+        }))
     }
 
     fn of(request: &actix_web::HttpRequest) -> usher_domain::Result<Data<Self>> {
@@ -83,6 +92,8 @@ pub fn app(
         .configure(rooms::routes)
         .configure(health::routes)
         .configure(admin::routes)
+        .configure(metrics::routes)
+        .configure(console::routes)
         .configure(docs::routes)
         .default_service(web::to(http::no_such_route))
         .wrap(from_fn(http::around_request))

@@ -13,8 +13,6 @@ pub const BATCH_ITEMS: usize = 100;
 pub const MESSAGE_ATTRIBUTES: usize = 10;
 pub const ATTRIBUTE_NAME_CHARS: usize = 256;
 pub const NUMBER_DIGITS: usize = 38;
-/// How far into a queue's ready messages a peek can page.
-pub const PEEK_READY_DEPTH: u32 = 1000;
 pub const ALLOWED_ORIGINS: usize = 50;
 pub const REDIRECT_URL_BYTES: usize = 4 * KIB;
 pub const KEYS_PER_TENANT: usize = 2000;

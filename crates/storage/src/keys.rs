@@ -118,12 +118,22 @@ impl Kind {
         format!("tenant:{tenant}:{partition}:{}s", self.word())
     }
 
+    /// Every tenant's things of this kind in one partition, by size.
+    pub fn ranking(self, partition: Partition) -> String {
+        format!("usher:{partition}:{}s-by-size", self.word())
+    }
+
     /// All that a script on the thing may touch.
     pub fn keys(self, tenant: &TenantId, name: &str) -> Vec<Key> {
         let partition = Partition::of(&self.address(tenant, name));
         let prefix = format!("tenant:{tenant}:{partition}:{}:{name}:", self.word());
         let own = self.parts().iter().map(|part| [&prefix, *part].concat());
-        let shared = [self.catalog(tenant, partition), due(partition), usage(tenant, partition)];
+        let shared = [
+            self.catalog(tenant, partition),
+            due(partition),
+            usage(tenant, partition),
+            self.ranking(partition),
+        ];
         let fence = (self == Self::Lock).then(|| format!("usher:{partition}:fence"));
         own.chain(shared).chain(fence).chain([guard(partition)]).map(Key::from).collect()
     }
@@ -184,7 +194,7 @@ mod tests {
         ];
         for (kind, lua) in Kind::ALL.into_iter().zip(files) {
             for (position, part) in
-                kind.parts().iter().chain(&["catalog", "due", "usage"]).enumerate()
+                kind.parts().iter().chain(&["catalog", "due", "usage", "ranking"]).enumerate()
             {
                 assert!(lua.contains(&format!("  {part} = KEYS[{}],", position + 1)), "{part}");
             }

@@ -4,6 +4,7 @@
 
 mod backup;
 mod catalog;
+mod census;
 mod coalesce;
 mod connection;
 mod due;
@@ -23,6 +24,7 @@ pub mod tenants;
 
 pub use backup::back_up_embedded;
 pub use catalog::{Listing, NamePattern};
+pub use census::Census;
 pub use connection::{Durability, Endpoint};
 pub use due::{Due, Work};
 pub use embedded::EmbeddedServer;

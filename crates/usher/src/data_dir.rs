@@ -14,6 +14,8 @@ use crate::settings::parse_credential;
 
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
 pub const SECRET_FILE: &str = "secret";
+/// Where the server that uses this folder listens, for the CLI.
+pub const URL_FILE: &str = "url";
 pub const STORE_DIR: &str = "store";
 
 /// Locked against other servers for as long as this lives.

@@ -16,6 +16,7 @@ pub fn start(format: LogFormat, level: LevelFilter) {
     // Libraries are held to warnings: at lower levels some log the data that passes through them.
     let filter = Targets::new()
         .with_target("usher", level)
+        .with_target("usher::audit", LevelFilter::INFO)
         .with_target("fred", LevelFilter::OFF)
         // It reports every malformed request as an error.
         .with_target("actix_http", LevelFilter::OFF)

@@ -15,7 +15,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::settings::{Flags, Settings};
 
@@ -47,25 +47,26 @@ enum Command {
     },
     /// Give the store a new secret: USHER_SECRET if it is set, or else a generated one
     ReplaceSecret(Box<Flags>),
-    /// Use distributed locks
-    #[command(subcommand)]
-    Lock(LockCommand),
+    #[command(flatten)]
+    Client(Box<cli::Command>),
     /// Print the OpenAPI document
     Openapi,
-}
-
-#[derive(Subcommand)]
-enum LockCommand {
-    /// Run a command while holding a lock
-    Run(Box<cli::LockRun>),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 // HTTP workers have threads of their own. This one does the store's I/O and runs the reaper.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     run(Cli::parse().command).await.unwrap_or_else(|error| {
-        eprintln!("usher: {error:#}");
-        ExitCode::FAILURE
+        // A reader such as `head` that has seen enough is not worth a message.
+        if error
+            .downcast_ref::<io::Error>()
+            .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        {
+            eprintln!("usher: {error:#}");
+        }
+        cli::exit_code_for(&error).into()
     })
 }
 
@@ -82,7 +83,12 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Restore { folder, flags } => maintenance::restore(&configure(&flags)?, &folder)?,
         Command::ReplaceSecret(flags) => maintenance::replace_secret(&configure(&flags)?).await?,
-        Command::Lock(LockCommand::Run(run)) => return run.run().await,
+        Command::Client(command) => return command.run().await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "usher", &mut script);
+            io::stdout().write_all(&script)?;
+        }
         Command::Openapi => io::stdout().write_all(usher_api::openapi_json().as_bytes())?,
     }
     Ok(ExitCode::SUCCESS)

@@ -11,7 +11,9 @@ use tokio_util::sync::CancellationToken;
 use usher_domain::limits::{PageLimit, PageOffset};
 use usher_storage::{Secret, Store};
 
-use crate::{access::Access, listener::Listener, logging::LogFormat, settings::Settings};
+use crate::{
+    access::Access, data_dir::URL_FILE, listener::Listener, logging::LogFormat, settings::Settings,
+};
 
 pub async fn serve(settings: Settings) -> Result<()> {
     let stop = stop_on_signal()?;
@@ -38,19 +40,23 @@ async fn run(
         (listener.socket.local_addr()?, if listener.tls.is_some() { "https" } else { "http" });
     let config = usher_api::Config {
         admin_token: access.admin_token.clone(),
+        metrics_token: settings.metrics_token.clone(),
         secret: secret.clone(),
         public_url: settings.public_url.clone(),
         trusted_proxies: settings.trusted_proxies.clone(),
     };
-    let state = usher_api::State::new(store.clone(), config);
+    let state = usher_api::State::new(store.clone(), config)?;
     let server =
         listener.serve(state, settings.workers, store.draining().clone().cancelled_owned())?;
     let reaper = tokio::spawn(usher_reaper::run(store.clone()));
 
+    let url = local_url(scheme, address);
+    if let Some(data_dir) = access.data_dir() {
+        std::fs::write(data_dir.path(URL_FILE), &url)?;
+    }
     tracing::info!(%address, "listening");
     if settings.log_format == LogFormat::Text {
-        let greeting =
-            greeting(scheme, address, access.admin_token_file.as_deref(), tenant_count == 0);
+        let greeting = greeting(&url, access.admin_token_file.as_deref(), tenant_count == 0);
         let _ = io::stdout().write_all(greeting.as_bytes());
     }
 
@@ -79,27 +85,26 @@ fn stop_on_signal() -> Result<CancellationToken> {
     Ok(stop)
 }
 
-fn greeting(
-    scheme: &str,
-    mut address: SocketAddr,
-    token_file: Option<&str>,
-    has_no_tenants: bool,
-) -> String {
+fn local_url(scheme: &str, mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
+    format!("{scheme}://{address}")
+}
+
+fn greeting(url: &str, token_file: Option<&str>, has_no_tenants: bool) -> String {
     let (kept_in, token) = match token_file {
         Some(path) => (path, format!("$(cat '{}')", path.replace('\'', r"'\''"))),
         None => ("the setting USHER_ADMIN_TOKEN", "$USHER_ADMIN_TOKEN".to_owned()),
     };
     let mut text = format!(
-        "\nUsher is listening on {scheme}://{address}\n\
-         The API is described at {scheme}://{address}/docs\n\
+        "\nUsher is listening on {url}\n\
+         The console is at {url}/console, and the API is described at {url}/docs\n\
          The admin token is in {kept_in}\n\n"
     );
     if has_no_tenants {
         text += &format!(
-            "Create the first tenant:\n\n  curl {scheme}://{address}/admin/tenants \
+            "Create the first tenant:\n\n  curl {url}/admin/tenants \
              -H \"Authorization: Bearer {token}\" -d '{{\"name\": \"my-team\"}}'\n\n"
         );
     }

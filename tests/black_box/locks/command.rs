@@ -103,12 +103,12 @@ async fn a_forced_release_or_the_runners_death_stops_the_command() {
 async fn it_reports_a_wrong_key_or_address_without_running_anything() {
     let stack = Stack::start().await;
     let unused = Port::reserve();
-    for (name, value, cause) in [
-        ("USHER_API_KEY", "sk-wrong".to_owned(), "API key"),
-        ("USHER_URL", format!("http://{}", unused.address()), "refused"),
+    for (name, value, cause, status) in [
+        ("USHER_API_KEY", "sk-wrong".to_owned(), "API key", 5),
+        ("USHER_URL", format!("http://{}", unused.address()), "refused", 6),
     ] {
         let output = lock_run(&stack, &[], "echo ran").env(name, value).output().await.unwrap();
-        assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(status), 0));
         assert!(String::from_utf8(output.stderr).unwrap().contains(cause));
     }
 }

@@ -238,7 +238,7 @@ async fn peeking_pages_through_each_state_and_changes_nothing() {
     let numbers = |range: std::ops::Range<u32>| range.map(|n| n.to_string()).collect::<Vec<_>>();
     assert_eq!(bodies(&queue.peek("delayed").await), numbers(0..1250));
     assert_eq!(bodies(&queue.peek("inFlight").await), numbers(0..150));
-    assert_eq!(bodies(&queue.peek("ready").await), numbers(150..1150));
+    assert_eq!(bodies(&queue.peek("ready").await), numbers(150..1300));
     assert_eq!(queue.counts().await, [1150, 1250, 150, 0]);
 
     let path = format!("{}/messages?state=delayed&limit=2", queue.path);

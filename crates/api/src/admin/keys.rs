@@ -1,5 +1,6 @@
 use actix_web::{HttpRequest, HttpResponse, http::header, web::Json};
 use serde::Serialize;
+use serde_json::json;
 use usher_domain::tenants::{Key, KeyId, NewKey};
 use utoipa::ToSchema;
 
@@ -58,6 +59,12 @@ pub async fn create_key(admin: Admin, body: Body<NewKey>) -> ApiResult<HttpRespo
     let tenant = admin.tenant()?;
     let (api_key, record) = admin.state.keyring.mint(body.read().await?).await?;
     let key = tenant.add_key(record).await?;
+    admin.audit(
+        "create_key",
+        tenant.id(),
+        Some(&key.key_id),
+        Some(json!({"scopes": key.scopes}).to_string()),
+    );
     let secrets = Secrets::new(&admin, &key.key_id, api_key);
     Ok(created_with_secrets(CreatedKey { key, secrets }))
 }
@@ -80,7 +87,9 @@ pub async fn list_keys(admin: Admin) -> ApiResult<Json<KeyList>> {
 #[utoipa::path(delete, path = "/admin/tenants/{tenantId}/keys/{keyId}", tag = "Tenants",
     responses((status = 204, description = "Revoked.")))]
 pub async fn revoke_key(admin: Admin, request: HttpRequest) -> ApiResult<HttpResponse> {
-    admin.tenant()?.revoke_key(&path_parameter(&request, "keyId")?).await?;
+    let (tenant, key) = (admin.tenant()?, path_parameter(&request, "keyId")?);
+    tenant.revoke_key(&key).await?;
+    admin.audit("revoke_key", tenant.id(), Some(&key), None);
     admin.state.keyring.note_change();
     Ok(HttpResponse::NoContent().finish())
 }

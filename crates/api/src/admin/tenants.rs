@@ -1,5 +1,6 @@
 use actix_web::{HttpResponse, web::Json};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use usher_domain::{
     limits::{PageLimit, PageOffset},
     tenants::{KeyId, NewKey, NewTenant, Tenant, TenantChanges, Usage},
@@ -33,6 +34,12 @@ pub async fn create_tenant(admin: Admin, body: Body<NewTenant>) -> ApiResult<Htt
     let new = body.read().await?;
     let (api_key, record) = admin.state.keyring.mint(NewKey::default()).await?;
     let tenant = admin.state.store.create_tenant(new, &record).await?;
+    admin.audit(
+        "create_tenant",
+        &tenant.tenant_id,
+        Some(&record.id),
+        Some(json!({"name": tenant.name}).to_string()),
+    );
     let secrets = Secrets::new(&admin, &record.id, api_key);
     Ok(created_with_secrets(CreatedTenant { tenant, key_id: record.id, secrets }))
 }
@@ -88,7 +95,11 @@ pub async fn get_tenant(admin: Admin) -> ApiResult<Json<TenantWithUsage>> {
     )
 )]
 pub async fn update_tenant(admin: Admin, body: Body<TenantChanges>) -> ApiResult<Json<Tenant>> {
-    let tenant = admin.tenant()?.change(&body.read().await?).await?;
+    let (tenant, changes) = (admin.tenant()?, body.read().await?);
+    let tenant = tenant.change(&changes).await?;
+    let changes =
+        json!({"name": changes.name, "isActive": changes.is_active, "limits": changes.limits});
+    admin.audit("update_tenant", &tenant.tenant_id, None, Some(changes.to_string()));
     admin.state.keyring.note_change();
     Ok(Json(tenant))
 }
@@ -99,7 +110,9 @@ pub async fn update_tenant(admin: Admin, body: Body<TenantChanges>) -> ApiResult
 #[utoipa::path(delete, path = "/admin/tenants/{tenantId}", tag = "Tenants",
     responses((status = 204, description = "Deleted.")))]
 pub async fn delete_tenant(admin: Admin) -> ApiResult<HttpResponse> {
-    admin.tenant()?.delete().await?;
+    let tenant = admin.tenant()?;
+    tenant.delete().await?;
+    admin.audit("delete_tenant", tenant.id(), None, None);
     admin.state.keyring.note_change();
     Ok(HttpResponse::NoContent().finish())
 }

@@ -15,14 +15,14 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use usher_domain::{
     ErrorKind, Result,
-    tenants::{KeyId, Scope},
+    tenants::{KeyId, Scope, TenantId},
 };
 use usher_storage::{TenantStore, queues::QueueStore};
 
 pub use self::keyring::Keyring;
 use crate::{
     State,
-    http::{ApiError, ApiResult, path_parameter},
+    http::{ApiError, ApiResult, Peer, RequestId, path_parameter},
 };
 
 /// What a route needs of a key.
@@ -54,21 +54,21 @@ pub mod may {
     }
 }
 
-fn bearer_token(request: &HttpRequest) -> Option<&[u8]> {
+pub fn bearer_token(request: &HttpRequest) -> Option<&[u8]> {
     let value = request.headers().get(header::AUTHORIZATION)?.as_bytes();
     let (scheme, token) = value.split_at_checked("bearer ".len())?;
     scheme.eq_ignore_ascii_case(b"bearer ").then_some(token.trim_ascii())
 }
 
 /// Kept as a digest, so that comparing takes the same time for every guess.
-pub struct AdminToken([u8; 32]);
+pub struct Token([u8; 32]);
 
-impl AdminToken {
+impl Token {
     pub fn new(token: &str) -> Self {
         Self(Sha256::digest(token).into())
     }
 
-    fn matches(&self, given: &[u8]) -> bool {
+    pub fn matches(&self, given: &[u8]) -> bool {
         Sha256::digest(given).as_slice().ct_eq(&self.0).into()
     }
 }
@@ -83,6 +83,26 @@ impl Admin {
     /// The tenant in the path.
     pub fn tenant(&self) -> Result<TenantStore> {
         Ok(self.state.store.tenant(path_parameter(&self.request, "tenantId")?))
+    }
+
+    /// Records a change that was made, whatever the log level.
+    pub fn audit(
+        &self,
+        action: &str,
+        tenant: &TenantId,
+        key: Option<&KeyId>,
+        changes: Option<String>,
+    ) {
+        tracing::info!(
+            target: "usher::audit",
+            action,
+            %tenant,
+            key = key.map(KeyId::as_str),
+            changes,
+            from = Peer::of(&self.request, &self.state).address().map(tracing::field::display),
+            request_id = RequestId::of(&self.request).as_str(),
+            "audit"
+        );
     }
 
     fn check(request: &HttpRequest) -> Result<Self> {

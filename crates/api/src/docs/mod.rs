@@ -6,11 +6,11 @@ use std::sync::{Arc, LazyLock};
 
 use actix_web::{
     HttpRequest, HttpResponse,
-    http::header::{self, ContentType},
+    http::header::ContentType,
     web::{self, ServiceConfig},
 };
 
-use crate::http::{ApiResult, Quiet, no_such_route};
+use crate::http::{ApiResult, Quiet, no_such_route, static_page};
 
 const CONTENT_POLICY: &str =
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'";
@@ -33,14 +33,7 @@ async fn document() -> HttpResponse {
 }
 
 async fn page(request: HttpRequest) -> HttpResponse {
-    // The page's links are relative, so that it works under a proxy's path prefix.
-    if request.path().ends_with('/') {
-        return HttpResponse::Found().insert_header((header::LOCATION, "../docs")).finish();
-    }
-    HttpResponse::Ok()
-        .content_type(ContentType::html())
-        .insert_header((header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
-        .body(include_str!("index.html"))
+    static_page(&request, "docs", CONTENT_POLICY, include_str!("index.html"))
 }
 
 async fn asset(request: HttpRequest, file: web::Path<String>) -> ApiResult<HttpResponse> {

@@ -21,7 +21,7 @@ use utoipa::{
     },
 };
 
-use crate::{admin, health, http::Problem, locks, queues, rooms};
+use crate::{admin, health, http::Problem, locks, metrics, queues, rooms};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -51,6 +51,7 @@ pub fn document() -> openapi::OpenApi {
         rooms::Spec::openapi(),
         locks::Spec::openapi(),
         health::Spec::openapi(),
+        metrics::Spec::openapi(),
     ] {
         document.merge(part);
     }

@@ -11,12 +11,14 @@ use actix_web::{
         header::{self, HeaderName, HeaderValue},
     },
     middleware::Next,
+    web::Data,
 };
 use tracing::Level;
 use usher_domain::{Error, ErrorKind};
 use uuid::Uuid;
 
 use super::ApiError;
+use crate::State;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const UNKNOWN_ID: HeaderValue = HeaderValue::from_static("unknown");
@@ -71,6 +73,9 @@ pub async fn around_request(
         response = explain_wrong_method(response);
     }
     log(&response, &id, started);
+    if let Some(state) = response.request().app_data::<Data<State>>() {
+        state.request_metrics.record(response.request(), response.status(), started.elapsed());
+    }
     response.headers_mut().insert(REQUEST_ID, id.0);
     Ok(response)
 }

@@ -7,9 +7,28 @@ mod middleware;
 mod peer;
 mod problem;
 
+use actix_web::{HttpRequest, HttpResponse, http::header};
 pub use budget::{Budget, FREE_BYTES};
 pub use input::{Body, Query, declared_length, parse_json, path_parameter, read_bytes};
 pub use listing::ListQuery;
 pub use middleware::{Quiet, RequestId, around_request};
 pub use peer::Peer;
 pub use problem::{ApiError, ApiResult, Problem, no_such_route, public_detail};
+
+/// Serves a page whose links are relative, so that it works under a proxy's path prefix.
+pub fn static_page(
+    request: &HttpRequest,
+    name: &str,
+    policy: &'static str,
+    html: &'static str,
+) -> HttpResponse {
+    if request.path().ends_with('/') {
+        return HttpResponse::Found()
+            .insert_header((header::LOCATION, format!("../{name}")))
+            .finish();
+    }
+    HttpResponse::Ok()
+        .content_type(header::ContentType::html())
+        .insert_header((header::CONTENT_SECURITY_POLICY, policy))
+        .body(html)
+}

@@ -40,7 +40,7 @@ pub struct MessagePage {
 
 /// Look at messages without receiving them
 ///
-/// Pages reach the first 1,000 ready messages, and all of those in the other states.
+/// While consumers are at work, pages of ready messages shift, and may skip some.
 #[utoipa::path(get, path = "/api/v1/queues/{queueName}/messages", tag = "Messages",
     params(PeekQuery),
     responses((status = 200, description = "A page of up to 4 MiB.", body = MessagePage)))]

@@ -5,7 +5,9 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use usher_domain::{
     ErrorKind,
-    queues::{AttributeChanges, Queue, QueueAttributes, QueueName, QueueSettings, QueueStats},
+    queues::{
+        AttributeChanges, Queue, QueueAttributes, QueueName, QueueSettings, QueueStats, QueueTotals,
+    },
 };
 use usher_storage::queues::Creation;
 use utoipa::ToSchema;
@@ -22,13 +24,21 @@ pub struct QueueView {
     queue_name: QueueName,
     attributes: QueueAttributes,
     stats: QueueStats,
+    totals: QueueTotals,
     created_at: DateTime<Utc>,
     modified_at: DateTime<Utc>,
 }
 
 impl From<Queue> for QueueView {
-    fn from(Queue { name, settings, stats, created_at, modified_at }: Queue) -> Self {
-        Self { queue_name: name, attributes: settings.attributes, stats, created_at, modified_at }
+    fn from(Queue { name, settings, stats, totals, created_at, modified_at }: Queue) -> Self {
+        Self {
+            queue_name: name,
+            attributes: settings.attributes,
+            stats,
+            totals,
+            created_at,
+            modified_at,
+        }
     }
 }
 

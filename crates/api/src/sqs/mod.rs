@@ -52,6 +52,13 @@ struct Caller<'a> {
 }
 
 async fn handle(state: Data<State>, request: HttpRequest, payload: web::Payload) -> HttpResponse {
+    let wants_a_page = request
+        .headers()
+        .get("accept")
+        .is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
+    if wants_a_page && request.uri() == "/" && request.method() == "GET" {
+        return HttpResponse::Found().insert_header(("location", "console")).finish();
+    }
     let (protocol, request_id) = (Protocol::of(&request), RequestId::of(&request));
     let outcome = async { operations::dispatch(&Call::read(state, request, payload).await?).await };
     outcome.await.unwrap_or_else(|fault| protocol.refuse(fault, &request_id))

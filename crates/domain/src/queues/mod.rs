@@ -12,7 +12,9 @@ pub use message::{Delivery, Message, MessageState, NewMessage, Sent, SequenceNum
 pub use message_attributes::{AttributeValue, MessageAttributes, is_sqs_char};
 pub use move_task::{MoveStatus, MoveTask};
 pub use names::{DeadLetterTarget, DeduplicationId, GroupId, QueueArn, QueueName};
-pub use settings::{Queue, QueueSettings, QueueStats, RedriveAllowPolicy, SqsSettings};
+pub use settings::{
+    Queue, QueueSettings, QueueStats, QueueTotals, RedriveAllowPolicy, SqsSettings,
+};
 
 /// Whose rules a call follows where the two APIs differ: old receipts and in-flight limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -16,6 +16,18 @@ pub struct Queue {
     pub created_at: DateTime<Utc>,
     pub modified_at: DateTime<Utc>,
     pub stats: QueueStats,
+    pub totals: QueueTotals,
+}
+
+/// Messages since the queue was made.
+#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueTotals {
+    pub sent: u64,
+    pub deleted: u64,
+    /// Dropped by retention.
+    pub expired: u64,
+    pub dead_lettered: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]

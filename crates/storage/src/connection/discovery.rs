@@ -137,7 +137,11 @@ impl Discovery {
     }
 
     async fn ask_sentinel(&self, guide: &Server, name: &str) -> Result<Opinion> {
-        let link = self.link(guide).await?;
+        let link = self.link(guide).await.map_err(|error| {
+            let hint =
+                "its own password, if it has one, is sentinelPassword in the URL, percent-encoded";
+            Error::internal(format!("the Sentinel at {guide}: {error} ({hint})"))
+        })?;
         let ask = async |question| link.ask("SENTINEL", &[question, name]).await.map_err(failed);
         // The epoch is read first, so that an old address is never paired with a new epoch.
         let state = fields_of(ask("MASTER").await?)?;

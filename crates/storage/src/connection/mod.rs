@@ -127,6 +127,10 @@ impl Connection {
         self.routes.borrow().memory_cap()
     }
 
+    pub fn memory_used(&self) -> u64 {
+        self.routes.borrow().memory_used()
+    }
+
     pub fn is_primary(&self, address: &Address) -> bool {
         self.routes.borrow().nodes().any(|node| node.address == *address)
     }

@@ -11,7 +11,7 @@ use std::{
 use fred::types::Key;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{COMMAND_TIMEOUT, discovery::Discovery, endpoint::Address, evaluate, link::Link};
+use super::{COMMAND_TIMEOUT, discovery::Discovery, endpoint::Address, link::Link};
 use crate::{keys, script::script};
 
 /// How long the other replicas are awaited, and the connection is held up, before one is enough.
@@ -71,13 +71,15 @@ impl Replicas {
 async fn acknowledgements(link: &Link, neighbour: &Key, wanted: u32) -> u32 {
     // WAIT covers only up to this connection's last write. A script that wrote nothing, such as
     // the send of a duplicate, still vouches for what another server wrote.
-    let barrier = vec![1.into(), keys::barrier_beside(neighbour).into()];
-    let write = evaluate(link, script!("../lua/barrier.lua"), barrier, COMMAND_TIMEOUT);
+    // EVAL, since the retry of an EVALSHA would go out behind the WAIT.
+    let source = script!("../lua/barrier.lua").bundle().source.clone();
+    let barrier = vec![source.into(), 1.into(), keys::barrier_beside(neighbour).into()];
+    let write = link.send("EVAL", barrier, COMMAND_TIMEOUT);
     let wait = link.send(
         "WAIT",
         vec![wanted.into(), (PATIENCE.as_millis() as u32).into()],
         COMMAND_TIMEOUT,
     );
-    let (_, count) = tokio::join!(biased; write, wait);
-    count.ok().and_then(|count| count.int().ok()).unwrap_or(0)
+    let (written, count) = tokio::join!(biased; write, wait);
+    written.and(count).ok().and_then(|count| count.int().ok()).unwrap_or(0)
 }

@@ -34,6 +34,7 @@ pub struct Node {
     /// Set when writes need replicas' acknowledgements.
     pub replicas: Option<Replicas>,
     memory_cap: AtomicU64,
+    memory_used: AtomicU64,
 }
 
 #[derive(Default)]
@@ -53,6 +54,10 @@ impl Routes {
         let by_address: HashMap<_, _> =
             self.owners.iter().map(|(_, node)| (&node.address, node)).collect();
         by_address.into_values()
+    }
+
+    pub fn memory_used(&self) -> u64 {
+        self.nodes().map(|node| node.memory_used.load(Relaxed)).sum()
     }
 
     /// `None` if any primary has no cap.
@@ -170,13 +175,15 @@ impl Surveyor {
         let needs_replicas = self.endpoint.is_replicated() && self.durability == Durability::Strict;
         let replicas = needs_replicas
             .then(|| Replicas::new(link.clone(), self.discovery.clone(), address.clone()));
-        Ok(Arc::new(Node { address, link, replicas, memory_cap: AtomicU64::new(0) }).noting(&info))
+        Ok(Arc::new(Node { address, link, replicas, memory_cap: 0.into(), memory_used: 0.into() })
+            .noting(&info))
     }
 }
 
 impl Node {
     fn noting(self: Arc<Self>, info: &Info) -> Arc<Self> {
         self.memory_cap.store(info.get("maxmemory").parse().unwrap_or(0), Relaxed);
+        self.memory_used.store(info.get("used_memory").parse().unwrap_or(0), Relaxed);
         if let Some(replicas) = &self.replicas {
             replicas.note_online(info.replicas_keeping_up());
         }

@@ -3,12 +3,16 @@
 use fred::types::Value;
 use usher_domain::{
     Error, ErrorKind, Result,
-    queues::{DeadLetterTarget, Queue, QueueSettings, QueueStats},
+    queues::{DeadLetterTarget, Queue, QueueSettings, QueueStats, QueueTotals},
     tenants::Resource,
 };
 
 use super::{QueueStore, Token, binary, if_found, rules};
-use crate::{keys::Kind, reply::to_json, script::script};
+use crate::{
+    keys::Kind,
+    reply::{Reply, to_json},
+    script::script,
+};
 
 /// How often a call starts over because another changed the queue under it.
 pub(super) const RACE_ATTEMPTS: usize = 32;
@@ -47,9 +51,27 @@ impl QueueStore {
     }
 
     pub(super) async fn describe_revision(&self) -> Result<(Queue, Token)> {
-        let [revision, settings, created_at, modified_at, ready, delayed, in_flight, dead, age] =
-            self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
+        let [
+            revision,
+            settings,
+            created_at,
+            modified_at,
+            ready,
+            delayed,
+            in_flight,
+            dead,
+            age,
+            totals,
+        ] = self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
+        let [sent, deleted, expired, dead_lettered] =
+            totals.fields()?.map(|total| total.present().map_or(Ok(0), Reply::int));
         let queue = Queue {
+            totals: QueueTotals {
+                sent: sent?,
+                deleted: deleted?,
+                expired: expired?,
+                dead_lettered: dead_lettered?,
+            },
             name: self.name.clone(),
             settings: settings.json()?,
             created_at: created_at.time()?,

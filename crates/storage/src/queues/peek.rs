@@ -2,22 +2,24 @@
 
 use usher_domain::{
     Error, ErrorKind, Result,
-    limits::{MaxMessages, PEEK_READY_DEPTH},
+    limits::MaxMessages,
     queues::{Message, MessageState},
 };
 use uuid::Uuid;
 
 use super::{QueueStore, binary, record::Stored};
-use crate::script::script;
+use crate::{reply::Reply, script::script};
 
 pub struct Page {
     pub messages: Vec<Message>,
     pub next_cursor: Option<String>,
 }
 
-fn parse_cursor(cursor: &str) -> Option<(u64, Uuid)> {
-    let (position, id) = cursor.split_once('.')?;
-    Some((position.parse().ok()?, id.parse().ok()?))
+fn parse_cursor(cursor: &str) -> Option<(Uuid, [u64; 3])> {
+    let (id, numbers) = cursor.split_once('.')?;
+    let numbers: Option<Vec<u64>> =
+        numbers.split('.').map(|number| number.parse().ok().filter(|n| *n < 1 << 50)).collect();
+    Some((id.parse().ok()?, numbers?.try_into().ok()?))
 }
 
 impl QueueStore {
@@ -27,8 +29,8 @@ impl QueueStore {
         limit: MaxMessages,
         cursor: Option<&str>,
     ) -> Result<Page> {
-        let (position, last_id) = cursor
-            .map_or(Some((0, Uuid::nil())), parse_cursor)
+        let (last_id, positions) = cursor
+            .map_or(Some((Uuid::nil(), [0; 3])), parse_cursor)
             .ok_or_else(|| Error::invalid("cursor: must be the nextCursor of an earlier page"))?;
         let state = match state {
             MessageState::Ready => "ready",
@@ -36,21 +38,21 @@ impl QueueStore {
             MessageState::InFlight => "inFlight",
             MessageState::Dead => "dead",
         };
-        let args = vec![
-            state.into(),
-            limit.get().into(),
-            PEEK_READY_DEPTH.into(),
-            position.to_string().into(),
-            binary(last_id.as_bytes()),
-        ];
+        let mut args = vec![state.into(), limit.get().into(), binary(last_id.as_bytes())];
+        args.extend(positions.map(|position| position.to_string().into()));
         let [messages, next] = self.run(script!("lua/peek.lua"), args).await?.fields()?;
         let stored = Stored::list(messages)?;
-        let next_cursor = match (next.present(), stored.last()) {
-            (Some(next), Some(last)) => {
-                Some(format!("{}.{}", next.int::<u64>()?, last.id.simple()))
-            }
-            _ => None,
-        };
+        let next_cursor = next.present().map(|next| {
+            let [a, b, c] = next.fields()?.map(Reply::int::<u64>);
+            Ok(format!(
+                "{}.{}.{}.{}",
+                stored.last().map_or(last_id, |last| last.id).simple(),
+                a?,
+                b?,
+                c?
+            ))
+        });
+        let next_cursor = next_cursor.transpose()?;
         let messages = stored.iter().map(|stored| stored.decode(self.name.is_fifo()));
         Ok(Page { messages: messages.collect::<Result<_>>()?, next_cursor })
     }

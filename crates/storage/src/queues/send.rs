@@ -8,7 +8,7 @@ use fred::types::Value;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use usher_domain::{
-    Error, Result,
+    Error, ErrorKind, Result,
     limits::DelaySeconds,
     queues::{NewMessage, QueueSettings, Sent, SequenceNumber, Timing},
     tenants::Resource,
@@ -42,6 +42,8 @@ pub struct KnownSettings(Mutex<HashMap<String, Arc<Known>>>);
 
 pub struct SendCall {
     revision: Token,
+    /// At its quota a tenant stores nothing new, but a retry must still learn that it succeeded.
+    repeats_only: bool,
     /// A header and a record for each message.
     parts: Vec<Value>,
     bytes: usize,
@@ -49,7 +51,7 @@ pub struct SendCall {
 
 impl Call for SendCall {
     type Target = QueueStore;
-    /// `None` if the settings have changed.
+    /// `None` if the settings have changed, and empty if `repeats_only` refused the call.
     type Output = Option<Vec<Sent>>;
 
     fn weight(&self) -> Weight {
@@ -57,9 +59,10 @@ impl Call for SendCall {
     }
 
     async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Self::Output>> {
-        let mut args = Vec::with_capacity(calls.iter().map(|call| 2 + call.parts.len()).sum());
+        let mut args = Vec::with_capacity(calls.iter().map(|call| 3 + call.parts.len()).sum());
         for call in calls {
-            args.extend([binary(&call.revision), (call.weight().items as u32).into()]);
+            let (count, repeats_only) = (call.weight().items as u32, u32::from(call.repeats_only));
+            args.extend([binary(&call.revision), count.into(), repeats_only.into()]);
             args.extend(call.parts);
         }
         let is_fifo = queue.name.is_fifo();
@@ -98,14 +101,30 @@ impl QueueStore {
             precondition(&known.settings)?;
             let checks: Vec<_> =
                 messages.iter().map(|message| message.check(&self.name, &known.settings)).collect();
-            let mut call = SendCall { revision: known.revision, parts: Vec::new(), bytes: 0 };
+            let mut call = SendCall {
+                revision: known.revision,
+                repeats_only: false,
+                parts: Vec::new(),
+                bytes: 0,
+            };
             for (message, _) in messages.iter().zip(&checks).filter(|(_, check)| check.is_ok()) {
                 call.add(message, &known.settings, self.name.is_fifo())?;
             }
             let footprint = call.bytes + OVERHEAD_BYTES * call.weight().items;
-            let _room = self.tenant.reserve(Resource::Bytes, footprint as u64).await?;
-            if let Some(sent) = self.shared().sends.submit(self.store(), self, call).await? {
-                return Ok(merge_outcomes(checks, sent.into_iter().map(Ok)));
+            let may_be_repeats = known.settings.attributes.content_based_deduplication
+                || messages.iter().any(|message| message.deduplication_id.is_some());
+            let (_room, refusal) =
+                match self.tenant.reserve(Resource::Bytes, footprint as u64).await {
+                    Err(error) if error.kind == ErrorKind::QuotaExceeded && may_be_repeats => {
+                        (None, Some(error))
+                    }
+                    reserved => (Some(reserved?), None),
+                };
+            call.repeats_only = refusal.is_some();
+            match (self.shared().sends.submit(self.store(), self, call).await?, refusal) {
+                (Some(sent), Some(refusal)) if sent.is_empty() => return Err(refusal.into()),
+                (Some(sent), _) => return Ok(merge_outcomes(checks, sent.into_iter().map(Ok))),
+                (None, _) => {}
             }
         }
         Err(contended().into())

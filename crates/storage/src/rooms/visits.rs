@@ -82,6 +82,10 @@ impl<const JOINS: bool> Call for RoomCall<JOINS> {
     }
 }
 
+fn already_joined() -> usher_domain::Error {
+    ErrorKind::AlreadyJoined.because("this user is already waiting or admitted")
+}
+
 impl Conditions {
     fn visit(&self, reply: Reply) -> Result<Visit> {
         let [outcome, first, second] = reply.fields()?;
@@ -96,11 +100,7 @@ impl Conditions {
                 },
                 Some(Session { token: first.array()?, tickets_redeemed: second.int()? }),
             ),
-            b"duplicate" => {
-                return Err(
-                    ErrorKind::AlreadyJoined.because("this user is already waiting or admitted")
-                );
-            }
+            b"duplicate" => return Err(already_joined()),
             b"full" => {
                 return Err(ErrorKind::RoomFull.because("the line is as long as maxWaiting allows"));
             }
@@ -149,7 +149,17 @@ impl RoomStore {
         address: Option<&str>,
         claims: bool,
     ) -> Result<Visit> {
-        let _room = self.tenant.reserve(Resource::Bytes, VISITOR_BYTES).await?;
+        let _room = match self.tenant.reserve(Resource::Bytes, VISITOR_BYTES).await {
+            Err(error) if error.kind == ErrorKind::QuotaExceeded => {
+                let state = self.visit(Some(visitor), Purpose::Look).await?.standing.state;
+                return Err(if state == Standing::UNKNOWN.state {
+                    error
+                } else {
+                    already_joined()
+                });
+            }
+            reserved => reserved?,
+        };
         let mut argument = rand::random::<[u8; 5]>().to_vec();
         for text in [visitor.as_str(), address.unwrap_or_default()] {
             argument.put_slice(text.as_bytes());

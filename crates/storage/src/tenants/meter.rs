@@ -2,13 +2,14 @@
 //!
 //! Usage is spread over 256 partitions, too many to read for each call. A server reads them all,
 //! and then lets in up to an eighth of the headroom that it saw before it looks again. Near a
-//! limit that is nothing, so there it always looks, and it never refuses without looking.
+//! limit that is nothing, so there it looks each time, and it never refuses without looking. One
+//! server is therefore exact, while each further one may add the eighth that it last saw.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, future::try_join_all, stream::FuturesUnordered};
 use parking_lot::{Mutex, RwLock};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use usher_domain::{
     ErrorKind, Result,
     tenants::{Limits, Resource, TenantId, Usage},
@@ -24,6 +25,8 @@ const LIMITS_FRESH_FOR: Duration = Duration::from_secs(1);
 const READING_FRESH_FOR: Duration = Duration::from_secs(10);
 /// Keeps a tenant that hammers at its limit from keeping the store busy with readings.
 const READING_INTERVAL: Duration = Duration::from_millis(25);
+/// How long after the first partition's answer the others' are awaited.
+const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
 const SHARE_OF_HEADROOM: u64 = 8;
 
 type Amounts = [u64; Resource::ALL.len()];
@@ -34,7 +37,8 @@ pub struct Meters(RwLock<HashMap<TenantId, Arc<Meter>>>);
 #[derive(Default)]
 struct Meter {
     state: Mutex<State>,
-    one_reading_at_a_time: tokio::sync::Mutex<()>,
+    /// What each partition last said. Its lock allows one reading at a time.
+    shares: tokio::sync::Mutex<HashMap<usize, Amounts>>,
 }
 
 #[derive(Default)]
@@ -158,7 +162,8 @@ impl TenantStore {
     }
 
     pub async fn usage(&self) -> Result<Usage> {
-        let [stored_bytes, queues, rooms, locks] = self.read_usage().await?;
+        let shares = try_join_all(Partition::all().map(|partition| self.read_share(partition)));
+        let [stored_bytes, queues, rooms, locks] = total(&shares.await?);
         let meter = self.meter();
         let max_stored_bytes =
             self.limits(&meter).await?.of(Resource::Bytes, self.store.redis().memory_cap());
@@ -207,7 +212,7 @@ impl TenantStore {
 
     /// Calls that ask together share one reading.
     async fn read_after(&self, meter: &Meter, asked_at: Instant) -> Result<Amounts> {
-        let _turn = meter.one_reading_at_a_time.lock().await;
+        let mut shares = meter.shares.lock().await;
         let last = meter.state.lock().reading;
         match last {
             Some(reading) if reading.began_at >= asked_at => return Ok(reading.used),
@@ -219,26 +224,47 @@ impl TenantStore {
             None => {}
         }
         let (began_at, finished) = (Instant::now(), meter.state.lock().finished);
-        let used = self.read_usage().await?;
+        self.refresh(&mut shares).await?;
+        let used = total(shares.values());
         meter.state.lock().reading = Some(Reading { began_at, used, finished });
         Ok(used)
     }
 
-    async fn read_usage(&self) -> Result<Amounts> {
-        let shares = try_join_all(Partition::all().map(async |partition| {
-            let key = keys::usage(&self.id, partition);
-            self.store
-                .redis()
-                .call("HMGET", &[&key, "bytes", "queues", "rooms", "locks"])
-                .await?
-                .fields::<4>()
-        }));
-        let mut total = Amounts::default();
-        for share in shares.await? {
-            for (sum, amount) in total.iter_mut().zip(share) {
-                *sum += amount.present().map_or(Ok(0), |amount| amount.int::<u64>())?;
+    /// A partition that is away keeps its last share, so that one shard cannot stop the others.
+    async fn refresh(&self, shares: &mut HashMap<usize, Amounts>) -> Result<()> {
+        let mut answers: FuturesUnordered<_> = Partition::all()
+            .enumerate()
+            .map(async |(at, partition)| (at, self.read_share(partition).await))
+            .collect();
+        let mut outcome = Err(unanswered());
+        let mut give_up_at = Instant::now() + COMMAND_TIMEOUT;
+        while let Ok(Some((at, answer))) = timeout_at(give_up_at, answers.next()).await {
+            match answer {
+                Ok(share) => {
+                    shares.insert(at, share);
+                    give_up_at = give_up_at.min(Instant::now() + STRAGGLER_PATIENCE);
+                    outcome = Ok(());
+                }
+                Err(error) => outcome = outcome.or(Err(error)),
             }
         }
-        Ok(total)
+        outcome
     }
+
+    async fn read_share(&self, partition: Partition) -> Result<Amounts> {
+        let key = keys::usage(&self.id, partition);
+        let words = [&key, "bytes", "queues", "rooms", "locks"];
+        let fields = self.store.redis().call("HMGET", &words).await?.fields::<4>()?;
+        let mut share = Amounts::default();
+        for (amount, field) in share.iter_mut().zip(fields) {
+            *amount = field.present().map_or(Ok(0), |field| field.int())?;
+        }
+        Ok(share)
+    }
+}
+
+fn total<'a>(shares: impl IntoIterator<Item = &'a Amounts>) -> Amounts {
+    shares
+        .into_iter()
+        .fold(Amounts::default(), |sum, share| std::array::from_fn(|at| sum[at] + share[at]))
 }

@@ -1,34 +1,50 @@
-//! Calls the REST API.
+//! Finds the server and its credentials, and calls the REST API.
 
-use std::{fmt, time::Duration};
+use std::{
+    env, fmt, fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use reqwest::{Method, header::HeaderValue};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-use url::Url;
+use url::{Host, Url};
+
+use crate::{
+    data_dir::{ADMIN_TOKEN_FILE, URL_FILE, read_credential},
+    settings::parse_path,
+};
+
+const DEFAULT_URL: &str = "http://127.0.0.1:9010";
+/// Where the package's service keeps its data.
+const SERVICE_DATA_DIR: &str = "/var/lib/usher";
+/// Long enough for the longest poll, and for a large redrive.
+const TIMEOUT: Duration = Duration::from_secs(600);
+const PAGE: usize = 1000;
 
 #[derive(Args)]
 pub struct Connection {
-    /// The server
-    #[arg(long, env = "USHER_URL", default_value = "http://127.0.0.1:9010")]
-    url: Url,
+    /// The server [default: the one on this machine]
+    #[arg(long, global = true, env = "USHER_URL")]
+    url: Option<Url>,
     /// A tenant's key. Prefer the variable, since other users can see a command line
-    #[arg(long, env = "USHER_API_KEY", hide_env_values = true)]
-    api_key: String,
+    #[arg(long, global = true, env = "USHER_API_KEY", hide_env_values = true)]
+    api_key: Option<String>,
 }
 
 pub struct Client {
     http: reqwest::Client,
     base: Url,
-    api_key: HeaderValue,
+    authorization: HeaderValue,
 }
 
 #[derive(Debug)]
 pub enum Failure {
     /// The server answered, and the same call would get the same answer.
-    Refused { code: String, detail: String },
+    Refused { status: u16, code: String, detail: String },
     /// The call may or may not have taken effect, and is worth repeating.
     Unsure(String),
 }
@@ -48,53 +64,185 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
+/// 2 is taken by mistakes on the command line, and 3 by a receive that found nothing.
+pub fn exit_code_for(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref() {
+        Some(Failure::Refused { status: 404, .. }) => 4,
+        Some(Failure::Refused { status: 401 | 403, .. }) => 5,
+        Some(Failure::Unsure(_)) => 6,
+        _ => 1,
+    }
+}
+
 #[derive(Deserialize)]
 struct Problem {
     code: String,
     detail: String,
 }
 
+/// The data directory of a server on this machine, if there is one that this user can read.
+fn local_data_dir() -> Option<PathBuf> {
+    let candidates = match env::var("USHER_DATA_DIR") {
+        Ok(given) if !given.is_empty() => vec![given],
+        _ => vec!["~/.usher".to_owned(), SERVICE_DATA_DIR.to_owned()],
+    };
+    candidates
+        .iter()
+        .filter_map(|dir| parse_path(dir).ok())
+        .find(|dir| dir.join(URL_FILE).is_file())
+}
+
+fn url_in(data_dir: &Path) -> Option<Url> {
+    fs::read_to_string(data_dir.join(URL_FILE)).ok()?.parse().ok()
+}
+
 impl Connection {
-    pub fn open(&self) -> Result<Client> {
+    pub fn as_tenant(&self) -> Result<Client> {
+        let key = self
+            .api_key
+            .as_deref()
+            .context("set USHER_API_KEY to a tenant's key; `usher tenant create NAME` makes one")?;
+        Client::new(self.url()?, key)
+    }
+
+    pub fn as_admin(&self) -> Result<Client> {
+        let url = self.url()?;
+        if let Some(token) = env::var("USHER_ADMIN_TOKEN").ok().filter(|token| !token.is_empty()) {
+            return Client::new(url, &token);
+        }
+        // This machine's token is never sent to another machine's server.
+        let is_loopback = matches!(url.host(), Some(Host::Domain("localhost")))
+            || matches!(url.host(), Some(Host::Ipv4(ip)) if ip.is_loopback());
+        let data_dir =
+            local_data_dir().filter(|dir| is_loopback || url_in(dir).as_ref() == Some(&url));
+        let advice = "set USHER_ADMIN_TOKEN, or run this on the server's machine as a user who can read its data directory";
+        Client::new(
+            url,
+            &read_credential(&data_dir.context(advice)?.join(ADMIN_TOKEN_FILE)).context(advice)?,
+        )
+    }
+
+    fn url(&self) -> Result<Url> {
+        let url = self
+            .url
+            .clone()
+            .or_else(|| url_in(&local_data_dir()?))
+            .map_or_else(|| DEFAULT_URL.parse(), Ok)?;
         ensure!(
-            matches!(self.url.scheme(), "http" | "https"),
+            matches!(url.scheme(), "http" | "https"),
             "USHER_URL must begin with http:// or https://"
         );
-        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if self.url.scheme() == "http" {
-            // A machine with no root certificates can still use plain HTTP.
-            http = http.tls_certs_only([]);
-        }
-        let api_key = self.api_key.trim().parse().context("USHER_API_KEY is not a key")?;
-        Ok(Client { http: http.build()?, base: self.url.clone(), api_key })
+        Ok(url)
     }
 }
 
 impl Client {
-    /// `path` is the segments after `/api/v1`, not yet encoded.
-    pub async fn post<T: DeserializeOwned>(
-        &self,
-        path: &[&str],
-        body: &Value,
-        timeout: Duration,
-    ) -> Result<T, Failure> {
-        let mut url = self.base.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+    fn new(base: Url, credential: &str) -> Result<Self> {
+        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        if base.scheme() == "http" {
+            // A machine with no root certificates can still use plain HTTP.
+            http = http.tls_certs_only([]);
         }
+        let authorization = format!("Bearer {}", credential.trim())
+            .parse()
+            .context("the credential is malformed")?;
+        Ok(Self {
+            http: http.connect_timeout(Duration::from_secs(10)).build()?,
+            base,
+            authorization,
+        })
+    }
+
+    /// A route with its `{}` filled from `names`, which need no encoding.
+    pub fn url(&self, route: &str, names: &[&str]) -> Url {
+        let (mut url, mut names) = (self.base.clone(), names.iter().copied());
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(
+                route
+                    .split('/')
+                    .filter_map(|part| if part == "{}" { names.next() } else { Some(part) }),
+            );
+        }
+        url
+    }
+
+    pub async fn get(&self, url: Url) -> Result<Value, Failure> {
+        self.call(Method::GET, url, &Value::Null).await
+    }
+
+    pub async fn post(&self, url: Url, body: &Value) -> Result<Value, Failure> {
+        self.call(Method::POST, url, body).await
+    }
+
+    pub async fn delete(&self, url: Url) -> Result<(), Failure> {
+        self.call(Method::DELETE, url, &Value::Null).await.map(drop)
+    }
+
+    pub async fn call(&self, method: Method, url: Url, body: &Value) -> Result<Value, Failure> {
+        self.call_within(TIMEOUT, method, url, body).await
+    }
+
+    /// Every page of a list whose items are in `field`.
+    pub async fn list(
+        &self,
+        url: Url,
+        field: &str,
+        pattern: Option<&str>,
+    ) -> Result<Vec<Value>, Failure> {
+        let mut all = Vec::new();
+        loop {
+            let mut url = url.clone();
+            let paging = [("limit", PAGE.to_string()), ("offset", all.len().to_string())];
+            url.query_pairs_mut()
+                .extend_pairs(paging)
+                .extend_pairs(pattern.map(|pattern| ("namePattern", pattern)));
+            let page = items(self.get(url).await?, field);
+            let is_last = page.len() < PAGE;
+            all.extend(page);
+            if is_last {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub async fn call_within<T: DeserializeOwned>(
+        &self,
+        timeout: Duration,
+        method: Method,
+        url: Url,
+        body: &Value,
+    ) -> Result<T, Failure> {
         let unsure =
             |error: reqwest::Error| Failure::Unsure(format!("{:#}", anyhow::Error::from(error)));
-        let request = self.http.request(Method::POST, url).header("x-api-key", &self.api_key);
-        let response = request.json(body).timeout(timeout).send().await.map_err(unsure)?;
-        let status = response.status();
+        let request = self
+            .http
+            .request(method, url)
+            .header("authorization", &self.authorization)
+            .timeout(timeout);
+        let response = if body.is_null() { request } else { request.json(body) }
+            .send()
+            .await
+            .map_err(unsure)?;
+        let (status, bytes) = (response.status(), response.bytes().await.map_err(unsure)?);
+        let strange = format!("{} answered {status}, but not as Usher would", self.base);
         if status.is_success() {
-            return response.json().await.map_err(unsure);
+            return serde_json::from_slice(if bytes.is_empty() { b"null" } else { &bytes })
+                .map_err(|_| Failure::Unsure(strange));
         }
-        let Problem { code, detail } = response.json().await.unwrap_or_else(|_| Problem {
-            code: String::new(),
-            detail: format!("{} answered {status}", self.base),
-        });
+        let Problem { code, detail } = serde_json::from_slice(&bytes)
+            .unwrap_or(Problem { code: String::new(), detail: strange });
         let may_pass = status.is_server_error() || status.as_u16() == 429;
-        Err(if may_pass { Failure::Unsure(detail) } else { Failure::Refused { code, detail } })
+        Err(if may_pass {
+            Failure::Unsure(detail)
+        } else {
+            Failure::Refused { status: status.as_u16(), code, detail }
+        })
+    }
+}
+
+pub fn items(mut reply: Value, field: &str) -> Vec<Value> {
+    match reply.get_mut(field).map(Value::take) {
+        Some(Value::Array(items)) => items,
+        _ => Vec::new(),
     }
 }

@@ -5,6 +5,7 @@ use std::{ffi::OsString, io, os::unix::process::ExitStatusExt, process::ExitCode
 use anyhow::Result;
 use clap::Args;
 use futures_util::{Stream, StreamExt, stream};
+use reqwest::Method;
 use rustix::process::Signal;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -18,8 +19,9 @@ use usher_domain::{
 };
 
 use super::{
-    client::{Client, Connection, Failure},
+    client::{Client, Failure},
     guarded::{Guarded, ignore},
+    random_id,
 };
 
 const BUSY: u8 = 75;
@@ -58,14 +60,8 @@ pub struct LockRun {
     #[arg(long, value_name = "COUNT", conflicts_with = "shared",
           value_parser = clap::value_parser!(u32).range(1..=i64::from(Permits::MAX.get())))]
     permits: Option<u32>,
-    #[command(flatten)]
-    connection: Connection,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
-}
-
-fn random_id() -> String {
-    hex::encode(rand::random::<[u8; 16]>())
 }
 
 fn incoming_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
@@ -78,22 +74,18 @@ fn incoming_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
 }
 
 impl LockRun {
-    pub async fn run(self) -> Result<ExitCode> {
-        let (client, mut signals) = (self.connection.open()?, incoming_signals()?);
+    pub async fn run(self, client: &Client) -> Result<ExitCode> {
+        let mut signals = incoming_signals()?;
         let hold = tokio::select! {
-            hold = self.acquire(&client) => hold?,
+            hold = self.acquire(client) => hold?,
             Some(signal) = signals.next() => return Ok((KILLED_BY + signal.as_raw() as u8).into()),
         };
         let Some(hold) = hold else {
             eprintln!("usher: the lock '{}' is busy", self.name);
             return Ok(BUSY.into());
         };
-        let lease = Lease {
-            run: &self,
-            client: &client,
-            hold,
-            length: Duration::from_secs(self.lease.into()),
-        };
+        let lease =
+            Lease { run: &self, client, hold, length: Duration::from_secs(self.lease.into()) };
         let status = lease.supervise(signals).await?;
         Ok(match lease.release().await {
             Err(reason) if reason.is("lease_lost") && status != LEASE_LOST => lease.report(&reason),
@@ -125,7 +117,8 @@ impl LockRun {
                 "permits": self.permits,
             });
             let timeout = poll.unwrap_or_default() + CALL_TIMEOUT;
-            match client.post(&["locks", self.name.as_str(), "acquire"], &request, timeout).await {
+            let url = client.url("api/v1/locks/{}/acquire", &[self.name.as_str()]);
+            match client.call_within(timeout, Method::POST, url, &request).await {
                 Ok(hold) => return Ok(Some(hold)),
                 Err(failure) if failure.is("lock_busy") && left().is_zero() => return Ok(None),
                 Err(failure) if failure.is("lock_busy") => {}
@@ -253,11 +246,15 @@ impl Lease<'_> {
         request: Value,
         give_up_at: Instant,
     ) -> Result<Instant, Failure> {
-        let path = ["locks", self.run.name.as_str(), action];
+        let url = self.client.url("api/v1/locks/{}/{}", &[self.run.name.as_str(), action]);
         loop {
             let sent_at = Instant::now();
             let timeout = give_up_at.duration_since(sent_at).min(CALL_TIMEOUT);
-            match self.client.post::<IgnoredAny>(&path, &request, timeout).await {
+            match self
+                .client
+                .call_within::<IgnoredAny>(timeout, Method::POST, url.clone(), &request)
+                .await
+            {
                 Err(Failure::Unsure(_)) if Instant::now() + RETRY_DELAY < give_up_at => {
                     sleep(RETRY_DELAY).await
                 }

@@ -1,7 +1,108 @@
-//! The commands that talk to a running server.
+//! The commands that talk to a running server, through its public API.
 
+mod admin;
 mod client;
 mod guarded;
 mod lock_run;
+mod locks;
+mod messages;
+mod output;
+mod queues;
+mod rooms;
+mod transfer;
 
-pub use self::lock_run::LockRun;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+pub use self::client::exit_code_for;
+use self::{client::Connection, output::Output};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Manage tenants, with the admin token
+    Tenant(Remote<admin::TenantCommand>),
+    /// Manage a tenant's keys, with the admin token
+    Key(Remote<admin::KeyCommand>),
+    /// Manage queues
+    Queue(Remote<queues::QueueCommand>),
+    /// Send a message
+    Send(messages::SendMessage),
+    /// Receive messages
+    Receive(messages::Receive),
+    /// Send a queue's dead letters back to where they came from
+    Redrive(messages::Redrive),
+    /// Manage waiting rooms
+    Room(Remote<rooms::RoomCommand>),
+    /// Use and inspect locks
+    Lock(Remote<locks::LockCommand>),
+}
+
+#[derive(Args)]
+pub struct Remote<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Command {
+    pub async fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Tenant(Remote { command, common }) => {
+                command.run(&common.connection.as_admin()?, common.output).await?
+            }
+            Self::Key(Remote { command, common }) => {
+                command.run(&common.connection.as_admin()?, common.output).await?
+            }
+            Self::Queue(Remote { command, common }) => {
+                command.run(&common.connection.as_tenant()?, common.output).await?
+            }
+            Self::Room(Remote { command, common }) => {
+                command.run(&common.connection.as_tenant()?, common.output).await?
+            }
+            Self::Lock(Remote { command, common }) => {
+                return command.run(&common.connection.as_tenant()?, common.output).await;
+            }
+            Self::Send(send) => send.run().await?,
+            Self::Receive(receive) => return receive.run().await,
+            Self::Redrive(redrive) => redrive.run().await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// `name=value` pairs for a JSON object. A value that is not JSON is taken as text.
+#[derive(Args)]
+pub struct Assignments {
+    #[arg(value_name = "NAME=VALUE", value_parser = parse_assignment)]
+    pairs: Vec<(String, String)>,
+}
+
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("must look like name=value")
+}
+
+impl Assignments {
+    fn object(&self) -> serde_json::Value {
+        let field = |(name, value): &(String, String)| {
+            (name.clone(), serde_json::from_str(value).unwrap_or_else(|_| value.as_str().into()))
+        };
+        serde_json::Value::Object(self.pairs.iter().map(field).collect())
+    }
+}
+
+fn random_id() -> String {
+    hex::encode(rand::random::<[u8; 16]>())
+}

@@ -22,7 +22,7 @@ const LEAST_STORE_MEMORY_MB: u32 = 8;
 /// Credentials have no flags, because other users of a machine can see a command line.
 #[derive(Args, Serialize)]
 #[command(after_help = "Each flag is also a USHER_* variable and a key of the TOML file, \
-                        as are USHER_ADMIN_TOKEN and USHER_SECRET, which have no flags.")]
+                        as are USHER_ADMIN_TOKEN, USHER_METRICS_TOKEN and USHER_SECRET, which have no flags.")]
 pub struct Flags {
     /// A TOML file of settings
     #[arg(long, env = "USHER_CONFIG", value_name = "FILE")]
@@ -72,6 +72,7 @@ pub struct Settings {
     pub tls: Option<(PathBuf, PathBuf)>,
     pub store: StoreSettings,
     pub durability: Durability,
+    pub metrics_token: Option<String>,
     pub public_url: Option<String>,
     pub trusted_proxies: Vec<IpNet>,
     pub workers: Option<NonZero<usize>>,
@@ -105,6 +106,7 @@ impl Settings {
             sources.take("redis_url", |url| Endpoint::parse(url).map_err(|e| anyhow!(e)))?;
         let durability = sources.take("durability", parse_durability)?;
         let admin_token = sources.take("admin_token", parse_credential)?;
+        let metrics_token = sources.take("metrics_token", parse_credential)?;
         let secret = sources.take("secret", parse_credential)?;
         let public_url = sources.take("public_url", parse_public_url)?;
         let trusted_proxies = sources.take("trusted_proxies", parse_networks)?;
@@ -139,6 +141,7 @@ impl Settings {
             tls,
             store,
             durability: durability.unwrap_or(Durability::Strict),
+            metrics_token,
             public_url,
             trusted_proxies: trusted_proxies.unwrap_or_default(),
             workers,
@@ -160,7 +163,7 @@ fn parse_listen(text: &str) -> Result<String> {
 }
 
 /// No shell expands a `~` in a file.
-fn parse_path(text: &str) -> Result<PathBuf> {
+pub fn parse_path(text: &str) -> Result<PathBuf> {
     let Some(below_home) = text.strip_prefix("~/") else { return Ok(text.into()) };
     let home = std::env::home_dir().context("there is no home directory; set USHER_DATA_DIR")?;
     Ok(home.join(below_home))

@@ -11,7 +11,7 @@ mod receive;
 mod send;
 mod tags;
 
-use actix_web::HttpResponse;
+use actix_web::{HttpMessage, HttpResponse};
 use serde::Deserialize;
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
     fault::{Code, Fault, SqsResult},
     wire::Protocol,
 };
-use crate::{auth::may, http::Quiet};
+use crate::{auth::may, http::Quiet, metrics::SqsAction};
 
 pub async fn dispatch(call: &Call) -> SqsResult<HttpResponse> {
     let action = call.input.action.as_str();
@@ -36,12 +36,19 @@ pub async fn dispatch(call: &Call) -> SqsResult<HttpResponse> {
         Quiet::mark(&call.request);
     }
 
+    let name_route = |route| call.request.extensions_mut().insert(SqsAction(route));
     macro_rules! operations {
         ($($name:literal: $permit:ident, $operation:path;)+) => {
             match action {
                 // It authorizes for itself, so that it can wait out an outage there too.
-                "ReceiveMessage" => receive::receive_message(call).await,
-                $($name => call.run::<may::$permit, _, _>($operation).await,)+
+                "ReceiveMessage" => {
+                    name_route("sqs:ReceiveMessage");
+                    receive::receive_message(call).await
+                }
+                $($name => {
+                    name_route(concat!("sqs:", $name));
+                    call.run::<may::$permit, _, _>($operation).await
+                })+
                 _ => Err(invalid_action()),
             }
         };

@@ -12,6 +12,7 @@ if redis.call('EXISTS', keys.meta) == 1 then
   return 0
 end
 usage.add(keys.usage, 'queues', 1)
+redis.call('ZADD', keys.ranking, 0, cjson.decode(rules).address)
 redis.call('HSET', keys.catalog, name, target)
 redis.call('HSET', keys.meta, 'generation', revision, 'revision', revision, 'settings', settings, 'rules', rules,
   'created_at', clock.now, 'modified_at', clock.now)

@@ -30,5 +30,6 @@ for i, receipt in ipairs(receipts.from_arguments()) do
   end
 end
 places.move(deleted, envelope.GONE)
+queue.tally('deleted', #deleted)
 groups.review_and_save()
 return outcomes

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Reads a queue's settings and counts, as of now.
 --   Reply  revision, settings, created at, modified at, ready, delayed, in flight, dead, the oldest
---          ready message's age in milliseconds; nil if there is no queue
+--          ready message's age in milliseconds, the totals; nil if there is no queue
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local places = require 'queues.places'
@@ -30,4 +30,5 @@ return {
   redis.call('ZCARD', keys.in_flight) - lapsed,
   redis.call('ZCARD', keys.dead),
   math.max(0, now - ready.oldest_due_at()),
+  redis.call('HMGET', keys.meta, 'sent', 'deleted', 'expired', 'dead_lettered'),
 }

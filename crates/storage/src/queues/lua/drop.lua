@@ -15,10 +15,11 @@ queue.account_for_none('dead_bytes')
 queue.save_usage()
 usage.add(keys.usage, 'queues', -1)
 for _, key in pairs(keys) do
-  if key ~= keys.catalog and key ~= keys.due and key ~= keys.usage then
+  if key ~= keys.catalog and key ~= keys.due and key ~= keys.usage and key ~= keys.ranking then
     redis.call('UNLINK', key)
   end
 end
+redis.call('ZREM', keys.ranking, queue.rules.address)
 redis.call('ZREM', keys.due, queue.rules.address)
 redis.call('HDEL', keys.catalog, ARGV[1])
 hints.wake_all(queue.rules.address)

@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- Reads a page of messages without receiving them.
---   ARGV   state, page size, how deep ready messages are paged, then the cursor: a position and
---          an id. The position is an offset for ready messages, and a score for the others.
---   Reply  the messages, and the next cursor's position if there may be more; nil if there is no queue
+--   ARGV   state, page size, then the cursor: an id and three numbers. For ready messages those are
+--          offsets into `returned`, `ready` and `grouped`; for the others, the first is a score.
+--   Reply  the messages, and the next cursor's numbers if there may be more; nil if there is no queue
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
@@ -15,18 +15,35 @@ end
 upkeep.run()
 queue.save()
 
-local ORPHANS_SKIPPED = 5000
-local state, limit, depth, position, last_id = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5]
+local state, limit, last_id = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
-local function ready_from(offset)
-  local count, listed = offset + limit + 1, {}
-  for _, message in ipairs(ready.tickets(count + math.min(queue.orphans, ORPHANS_SKIPPED))) do
-    if #listed < count and not ready.is_orphan(message) then
-      listed[#listed + 1] = message
+-- As many of the candidates as a page may hold, and how many were used up for them.
+local function fill_page(candidates)
+  local page, bytes = {}, 0
+  for i, message in ipairs(candidates) do
+    if not ready.is_orphan(message) then
+      bytes = bytes + message.size
+      if #page == limit or bytes > queue.BYTES_PER_SCRIPT then
+        return page, i - 1
+      end
+      page[#page + 1] = message
     end
   end
-  local ungrouped = ready.merge(ready.oldest_in(keys.returned, count), listed, count)
-  return { unpack(ready.merge(ungrouped, ready.oldest_in(keys.grouped, count), count), offset + 1) }
+  return page, #candidates
+end
+
+local function ready_page()
+  local offsets = { tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]) }
+  local count = limit + 1 + math.min(queue.orphans, queue.STEP)
+  local returned = ready.oldest_in(keys.returned, count, offsets[1])
+  local ungrouped = ready.merge(returned, ready.tickets(count, offsets[2]), count)
+  local candidates = ready.merge(ungrouped, ready.oldest_in(keys.grouped, count, offsets[3]), count)
+  local page, used = fill_page(candidates)
+  for i = 1, used do
+    local source = candidates[i].place == envelope.LISTED and 2 or candidates[i].group == '' and 1 or 3
+    offsets[source] = offsets[source] + 1
+  end
+  return { envelope.with_records(keys.records, page), (used < #candidates or used == count) and offsets }
 end
 
 -- Lua's own comparison of strings follows the server's locale, and Redis's order does not.
@@ -55,28 +72,14 @@ local function rank_after_cursor(index)
 end
 
 local index = ({ delayed = keys.delayed, inFlight = keys.in_flight, dead = keys.dead })[state]
-local candidates
-if index then
-  local rank = rank_after_cursor(index)
-  local ids = redis.call('ZRANGE', index, rank, rank + limit)
-  candidates = envelope.load(state == 'dead' and keys.dead_envelopes or keys.envelopes, ids)
-else
-  candidates = ready_from(math.min(position, depth))
+if not index then
+  return ready_page()
 end
 
-local page, bytes = {}, 0
-for i, message in ipairs(candidates) do
-  bytes = bytes + message.size
-  if i > limit or bytes > queue.BYTES_PER_SCRIPT then
-    break
-  end
-  page[i] = message
-end
-
-local next_position = false
-if #page < #candidates and index then
-  next_position = tonumber(redis.call('ZSCORE', index, page[#page].id))
-elseif #page < #candidates and not index and position + #page < depth then
-  next_position = position + #page
-end
-return { envelope.with_records(state == 'dead' and keys.dead_records or keys.records, page), next_position }
+local rank = rank_after_cursor(index)
+local ids = redis.call('ZRANGE', index, rank, rank + limit)
+local page = fill_page((envelope.load(state == 'dead' and keys.dead_envelopes or keys.envelopes, ids)))
+return {
+  envelope.with_records(state == 'dead' and keys.dead_records or keys.records, page),
+  #page < #ids and { tonumber(redis.call('ZSCORE', index, page[#page].id)), 0, 0 },
+}

@@ -1,9 +1,9 @@
 #!lua
 -- Stores the messages of several callers.
 --   ARGV   for each caller: the revision that its messages were checked against, how many there
---          are, then a header and a record for each
---   Reply  for each caller: nil if the settings have changed, else the id and the sequence number
---          under which each message is stored; nil if there is no queue
+--          are, 1 if it may only repeat earlier sends, then a header and a record for each
+--   Reply  for each caller: nil if the settings have changed, nothing if it may not add what it
+--          sent, else the id and the sequence number of each message; nil if there is no queue
 local bulk = require 'bulk'
 local clock = require 'clock'
 local envelope = require 'queues.envelope'
@@ -24,7 +24,7 @@ local function earlier_copy(name)
   return new_memos[name] or memos.get(name)
 end
 
-local function accept(header, record)
+local function accept(header, record, repeats_only)
   local id, delay, deliver_at, group, deduplication_id = struct.unpack('>c16I6I6ss', header)
 
   local memo_name
@@ -39,6 +39,10 @@ local function accept(header, record)
     if earlier then
       return struct.unpack('>c16I6', earlier)
     end
+  end
+
+  if repeats_only then
+    return nil
   end
 
   local message = envelope.new(id, envelope.NEW, now, math.max(now + delay, deliver_at), #record)
@@ -60,14 +64,20 @@ while at <= #ARGV do
   if ARGV[at] == queue.revision then
     reply = {}
     for i = 1, count do
-      reply[2 * i - 1], reply[2 * i] = accept(ARGV[at + 2 * i], ARGV[at + 2 * i + 1])
+      local id, sequence = accept(ARGV[at + 2 * i + 1], ARGV[at + 2 * i + 2], ARGV[at + 2] == '1')
+      if not id then
+        reply = {}
+        break
+      end
+      reply[2 * i - 1], reply[2 * i] = id, sequence
     end
   end
   replies[#replies + 1] = reply
-  at = at + 2 + 2 * count
+  at = at + 3 + 2 * count
 end
 
 bulk.run(records)
+queue.tally('sent', #due + #delayed)
 places.make_ready(due)
 places.move(delayed, envelope.DELAYED)
 -- Last, so that a memo never stands for a message that was not stored.

@@ -15,6 +15,7 @@ room.save()
 if ARGV[2] == '1' then
   usage.add(keys.usage, 'rooms', -1)
   redis.call('UNLINK', keys.meta)
+  redis.call('ZREM', keys.ranking, room.rules.address)
   redis.call('ZREM', keys.due, room.rules.address)
   redis.call('HDEL', keys.catalog, ARGV[1])
 end

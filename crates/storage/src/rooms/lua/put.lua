@@ -11,6 +11,7 @@ local name, settings, rules, replaces = unpack(ARGV)
 
 if not room.exists then
   usage.add(keys.usage, 'rooms', 1)
+  redis.call('ZADD', keys.ranking, 0, cjson.decode(rules).address)
   redis.call('HSET', keys.catalog, name, '')
   redis.call('HSET', keys.meta, 'settings', settings, 'rules', rules, 'created_at', clock.now)
   return 1

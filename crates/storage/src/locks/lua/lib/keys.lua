@@ -13,5 +13,6 @@ return {
   catalog = KEYS[10], -- hash: the tenant's locks in this partition -> '1' if held or awaited
   due = KEYS[11], -- sorted set: the partition's index of due work
   usage = KEYS[12], -- hash: what the tenant uses in this partition
-  fence = KEYS[13], -- string: the partition's last fencing token
+  ranking = KEYS[13], -- sorted set: the partition's locks, by waiters
+  fence = KEYS[14], -- string: the partition's last fencing token
 }

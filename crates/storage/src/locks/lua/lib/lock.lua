@@ -36,6 +36,11 @@ lock.memos = memos(keys, lock, 290 * 1000)
 function lock.save()
   local listed_as = redis.call('EXISTS', keys.claims) == 1 and '1' or ''
   usage.add(keys.usage, 'locks', #listed_as - #(meta[3] or ''))
+  if listed_as == '1' then
+    redis.call('ZADD', keys.ranking, redis.call('ZCARD', keys.waiters), lock.address)
+  else
+    redis.call('ZREM', keys.ranking, lock.address)
+  end
   if listed_as == '' and redis.call('EXISTS', keys.memos) == 0 then
     redis.call('DEL', keys.meta, keys.servers)
     redis.call('ZREM', keys.due, lock.address)

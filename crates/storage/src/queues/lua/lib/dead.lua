@@ -33,6 +33,7 @@ function dead.park(messages, reason)
   end
   bulk.run(adds)
   places.move(messages, envelope.GONE)
+  queue.tally('dead_lettered', reason == envelope.DEAD and #messages or 0)
 end
 
 function dead.mark(messages, place)

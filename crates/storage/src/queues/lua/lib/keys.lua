@@ -23,4 +23,5 @@ return {
   catalog = KEYS[20], -- hash: the tenant's queues in this partition -> their dead-letter targets
   due = KEYS[21], -- sorted set: the partition's index of due work
   usage = KEYS[22], -- hash: what the tenant uses in this partition
+  ranking = KEYS[23], -- sorted set: the partition's queues, by bytes
 }

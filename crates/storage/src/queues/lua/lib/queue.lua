@@ -38,6 +38,7 @@ local queue = {
 
 local serial = stored_serial
 local bytes_spent = 0
+-- Changes to the counters of the same names in `keys.meta`.
 local growth = { live_bytes = 0, dead_bytes = 0 }
 
 function queue.next_serial()
@@ -70,6 +71,11 @@ function queue.account(kind, size, sign)
   growth[kind] = growth[kind] + sign * (size + OVERHEAD)
 end
 
+-- Adds to 'sent', 'deleted', 'expired' or 'dead_lettered'.
+function queue.tally(what, count)
+  growth[what] = (growth[what] or 0) + count
+end
+
 function queue.count_memos(change)
   growth.live_bytes = growth.live_bytes + change * usage.MEMO_BYTES
 end
@@ -82,7 +88,11 @@ function queue.save_usage()
   for kind, change in pairs(growth) do
     usage.add(keys.meta, kind, change)
   end
-  usage.add(keys.usage, 'bytes', growth.live_bytes + growth.dead_bytes)
+  local bytes = growth.live_bytes + growth.dead_bytes
+  if bytes ~= 0 then
+    usage.add(keys.usage, 'bytes', bytes)
+    redis.call('ZINCRBY', keys.ranking, bytes, rules.address)
+  end
 end
 
 function queue.expires_at(message)

@@ -7,8 +7,8 @@ local sorted = require 'sorted'
 
 local ready = {}
 
-function ready.tickets(count)
-  local messages = redis.call('LRANGE', keys.ready, 0, count - 1)
+function ready.tickets(count, skipped)
+  local messages = redis.call('LRANGE', keys.ready, skipped or 0, (skipped or 0) + count - 1)
   for i, ticket in ipairs(messages) do
     messages[i] = envelope.unpack_ticket(ticket)
   end
@@ -16,8 +16,8 @@ function ready.tickets(count)
 end
 
 -- The oldest `count` messages of `returned` or `grouped`.
-function ready.oldest_in(index, count)
-  return (envelope.load(keys.envelopes, redis.call('ZRANGE', index, 0, count - 1)))
+function ready.oldest_in(index, count, skipped)
+  return (envelope.load(keys.envelopes, redis.call('ZRANGE', index, skipped or 0, (skipped or 0) + count - 1)))
 end
 
 -- The oldest `count` of two lists, each of which keeps its own order.
@@ -51,7 +51,9 @@ function ready.write_off(message)
     queue.orphans, message.is_orphan = queue.orphans - 1, true
     return true
   end
-  return queue.expires_at(message) <= clock.now
+  local has_expired = queue.expires_at(message) <= clock.now
+  queue.tally('expired', has_expired and 1 or 0)
+  return has_expired
 end
 
 function ready.count()

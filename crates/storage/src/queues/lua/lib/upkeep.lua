@@ -26,6 +26,11 @@ local function backoff(message)
   return math.min(rules.backoff_max, rules.backoff_initial * 2 ^ (message.receives - message.inherited - 1))
 end
 
+local function expire(messages)
+  places.move(messages, envelope.GONE)
+  queue.tally('expired', #messages)
+end
+
 local function end_leases()
   local gone, still_leased, exhausted, delayed, waiting = {}, {}, {}, {}, {}
   for _, message in ipairs(scored_up_to(keys.in_flight, now)) do
@@ -45,7 +50,7 @@ local function end_leases()
     end
     outcome[#outcome + 1] = message
   end
-  places.move(gone, envelope.GONE)
+  expire(gone)
   places.move(still_leased, envelope.IN_FLIGHT)
   places.move(delayed, envelope.DELAYED)
   places.move(waiting, envelope.WAITING)
@@ -64,8 +69,8 @@ end
 
 local function drop_expired()
   if rules.retention then
-    places.move(scored_up_to(keys.returned, now - rules.retention), envelope.GONE)
-    places.move(scored_up_to(keys.grouped, now - rules.retention), envelope.GONE)
+    expire(scored_up_to(keys.returned, now - rules.retention))
+    expire(scored_up_to(keys.grouped, now - rules.retention))
   elseif queue.orphans == 0 then
     return
   end

@@ -12,4 +12,5 @@ return {
   catalog = KEYS[9], -- hash: the tenant's rooms in this partition
   due = KEYS[10], -- sorted set: the partition's index of due work
   usage = KEYS[11], -- hash: what the tenant uses in this partition
+  ranking = KEYS[12], -- sorted set: the partition's rooms, by bytes
 }

@@ -67,6 +67,9 @@ end
 function room.save()
   room.bytes = VISITOR_BYTES * (redis.call('ZCARD', keys.seen) + redis.call('ZCARD', keys.admitted))
   usage.add(keys.usage, 'bytes', room.bytes - stored.bytes)
+  if room.bytes ~= stored.bytes then
+    redis.call('ZADD', keys.ranking, room.bytes, rules.address)
+  end
   if room.bytes > 0 then
     room.needs_tending(clock.now + HEARTBEAT)
   end

@@ -1,0 +1,152 @@
+//! What the store holds. Every server reports the same.
+
+use std::time::Instant;
+
+use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
+use tokio::sync::Mutex;
+use usher_domain::queues::QueueTotals;
+use usher_storage::{Census, Store};
+
+/// A census is reused for this many times as long as it took, which bounds its share of the store.
+const REUSE: u32 = 10;
+
+#[derive(Default)]
+pub struct StoreMetrics(Mutex<Option<(String, Instant)>>);
+
+impl StoreMetrics {
+    /// Works while the store is down too, which is when it is most wanted.
+    pub async fn text(&self, store: &Store) -> Result<String> {
+        let mut last = self.0.lock().await;
+        if let Some((text, _)) =
+            last.as_ref().filter(|(_, good_until)| Instant::now() < *good_until)
+        {
+            return Ok(text.clone());
+        }
+        let started = Instant::now();
+        let census = store.census().await.ok();
+        let text = render(census.as_ref())?;
+        *last = census.map(|_| (text.clone(), Instant::now() + REUSE * started.elapsed()));
+        Ok(text)
+    }
+}
+
+struct Page(Registry);
+
+impl Page {
+    fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
+        let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
+        self.0.register(Box::new(gauge.clone())).map(|()| gauge)
+    }
+
+    fn figure(&self, name: &str, help: &str, value: f64) -> Result<()> {
+        self.gauge(name, help, &[]).map(|gauge| gauge.with_label_values::<&str>(&[]).set(value))
+    }
+
+    fn add_queues(&self, census: &Census) -> Result<()> {
+        let messages = self.gauge(
+            "usher_queue_messages",
+            "Messages in a queue.",
+            &["tenant", "queue", "state"],
+        )?;
+        let age = self.gauge(
+            "usher_queue_oldest_age_seconds",
+            "Age of the oldest ready message.",
+            &["tenant", "queue"],
+        )?;
+        for (tenant, queue) in &census.queues {
+            let (tenant, name, stats) = (tenant.as_str(), queue.name.as_str(), queue.stats);
+            for (state, count) in [
+                ("ready", stats.ready),
+                ("delayed", stats.delayed),
+                ("in_flight", stats.in_flight),
+                ("dead", stats.dead),
+            ] {
+                messages.with_label_values(&[tenant, name, state]).set(count as f64);
+            }
+            age.with_label_values(&[tenant, name]).set(stats.oldest_age_seconds as f64);
+        }
+
+        type Total = fn(&QueueTotals) -> u64;
+        let totals: [(&str, &str, Total); 4] = [
+            ("usher_queue_sent_total", "Messages stored by sends.", |totals| totals.sent),
+            ("usher_queue_deleted_total", "Messages deleted by consumers.", |totals| {
+                totals.deleted
+            }),
+            ("usher_queue_expired_total", "Messages dropped by retention.", |totals| {
+                totals.expired
+            }),
+            ("usher_queue_dead_lettered_total", "Messages that ran out of deliveries.", |totals| {
+                totals.dead_lettered
+            }),
+        ];
+        for (name, help, total) in totals {
+            let counter = IntCounterVec::new(Opts::new(name, help), &["tenant", "queue"])?;
+            for (tenant, queue) in &census.queues {
+                counter
+                    .with_label_values(&[tenant.as_str(), queue.name.as_str()])
+                    .inc_by(total(&queue.totals));
+            }
+            self.0.register(Box::new(counter))?;
+        }
+        Ok(())
+    }
+
+    fn add_rooms_and_locks(&self, census: &Census) -> Result<()> {
+        let visitors =
+            self.gauge("usher_room_visitors", "Visitors of a room.", &["tenant", "room", "state"])?;
+        let admitted = self.gauge(
+            "usher_room_admitted_last_minute",
+            "Visitors let in during the last minute.",
+            &["tenant", "room"],
+        )?;
+        for (tenant, room) in &census.rooms {
+            let (tenant, name, stats) = (tenant.as_str(), room.name.as_str(), room.stats);
+            visitors.with_label_values(&[tenant, name, "waiting"]).set(stats.waiting as f64);
+            visitors.with_label_values(&[tenant, name, "active"]).set(stats.active as f64);
+            admitted.with_label_values(&[tenant, name]).set(stats.admitted_last_minute as f64);
+        }
+        // By tenant, because locks often have a name for each order or user.
+        let waiters = self.gauge(
+            "usher_lock_waiters",
+            "Waiters on a tenant's most contended locks.",
+            &["tenant"],
+        )?;
+        for (tenant, lock) in &census.locks {
+            waiters.with_label_values(&[tenant.as_str()]).add(lock.waiter_count as f64);
+        }
+        Ok(())
+    }
+}
+
+fn render(census: Option<&Census>) -> Result<String> {
+    let page = Page(Registry::new());
+    page.figure(
+        "usher_store_up",
+        "Whether every shard of the store answered.",
+        census.is_some().into(),
+    )?;
+    if let Some(census) = census {
+        let [queues, rooms, locks] = census.counts.map(|count| count as f64);
+        page.figure("usher_queues", "Queues of all tenants.", queues)?;
+        page.figure("usher_rooms", "Rooms of all tenants.", rooms)?;
+        page.figure("usher_locks", "Locks that are held or awaited.", locks)?;
+        page.figure(
+            "usher_reaper_lag_seconds",
+            "How late the oldest background work is.",
+            census.reaper_lag.as_secs_f64(),
+        )?;
+        page.figure(
+            "usher_store_memory_used_bytes",
+            "Memory that the primaries use.",
+            census.memory_used as f64,
+        )?;
+        page.figure(
+            "usher_store_memory_cap_bytes",
+            "Their caps, or 0 for none.",
+            census.memory_cap.unwrap_or(0) as f64,
+        )?;
+        page.add_queues(census)?;
+        page.add_rooms_and_locks(census)?;
+    }
+    TextEncoder.encode_to_string(&page.0.gather())
+}

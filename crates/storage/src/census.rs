@@ -1,0 +1,91 @@
+//! A look across all tenants, for metrics. Each partition ranks its things by size, so the cost
+//! does not depend on how many there are.
+
+use std::{cmp::Reverse, time::Duration};
+
+use futures_util::future::try_join_all;
+use usher_domain::{Result, locks::Lock, queues::Queue, rooms::Room, tenants::TenantId};
+
+use crate::{
+    Partition, Store, Work,
+    keys::{self, Kind},
+    reply::if_found,
+    script::script,
+};
+
+/// How many queues, rooms and locks are described, in the order of `Kind::ALL`.
+const DESCRIBED: [usize; 3] = [1000, 200, 100];
+/// Four times a partition's fair share of the largest of those.
+const NAMED_PER_PARTITION: u32 = 16;
+
+#[derive(Default)]
+pub struct Census {
+    /// Of queues, rooms and locks.
+    pub counts: [u64; 3],
+    /// Those that hold the most bytes, or for locks have the most waiters.
+    pub queues: Vec<(TenantId, Queue)>,
+    pub rooms: Vec<(TenantId, Room)>,
+    pub locks: Vec<(TenantId, Lock)>,
+    pub reaper_lag: Duration,
+    pub memory_used: u64,
+    pub memory_cap: Option<u64>,
+}
+
+impl Store {
+    pub async fn census(&self) -> Result<Census> {
+        let replies = try_join_all(Partition::all().map(|partition| {
+            let keys = [keys::due(partition)]
+                .into_iter()
+                .chain(Kind::ALL.map(|kind| kind.ranking(partition)));
+            self.redis().run(
+                script!("lua/census.lua"),
+                keys.map(Into::into).collect(),
+                vec![NAMED_PER_PARTITION.into()],
+            )
+        }));
+        let (memory_used, memory_cap) = (self.redis().memory_used(), self.redis().memory_cap());
+        let mut census = Census { memory_used, memory_cap, ..Census::default() };
+        let mut ranked: [Vec<(Reverse<u64>, String)>; 3] = Default::default();
+        for reply in replies.await? {
+            let [lag, kinds @ ..] = reply.fields::<4>()?;
+            census.reaper_lag = census.reaper_lag.max(Duration::from_millis(lag.int()?));
+            for (kind, reply) in kinds.into_iter().enumerate() {
+                let [count, largest] = reply.fields()?;
+                census.counts[kind] += count.int::<u64>()?;
+                ranked[kind].extend(
+                    largest.rows(|[address, size]| Ok((Reverse(size.int()?), address.parse()?)))?,
+                );
+            }
+        }
+
+        let (mut queues, mut rooms, mut locks) = (Vec::new(), Vec::new(), Vec::new());
+        for (mut things, limit) in ranked.into_iter().zip(DESCRIBED) {
+            things.sort_unstable();
+            for (_, address) in things.into_iter().take(limit) {
+                let tenant: TenantId = address.split(':').nth(1).unwrap_or_default().parse()?;
+                match self.work_at(&address)? {
+                    Work::Queue(queue) => {
+                        queues.push(of(tenant, async move { queue.describe().await }))
+                    }
+                    Work::Room(room) => {
+                        rooms.push(of(tenant, async move { room.describe().await }))
+                    }
+                    Work::Lock(lock) => {
+                        locks.push(of(tenant, async move { lock.describe().await }))
+                    }
+                }
+            }
+        }
+        census.queues = try_join_all(queues).await?.into_iter().flatten().collect();
+        census.rooms = try_join_all(rooms).await?.into_iter().flatten().collect();
+        census.locks = try_join_all(locks).await?.into_iter().flatten().collect();
+        Ok(census)
+    }
+}
+
+async fn of<T>(
+    tenant: TenantId,
+    describe: impl Future<Output = Result<T>>,
+) -> Result<Option<(TenantId, T)>> {
+    Ok(if_found(describe.await)?.map(|thing| (tenant, thing)))
+}

@@ -1,0 +1,157 @@
+//! `usher tenant` and `usher key`.
+
+use anyhow::Result;
+use clap::Subcommand;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{
+    Assignments,
+    client::{Client, Failure, items},
+    output::{Consent, Output},
+};
+
+/// A tenant is named by its id or its name.
+#[derive(Subcommand)]
+pub enum TenantCommand {
+    /// Create a tenant, and print its first key
+    Create {
+        name: String,
+        #[arg(long)]
+        description: Option<String>,
+    },
+    /// List tenants
+    List,
+    /// Show a tenant's limits and usage
+    Show { tenant: String },
+    /// Change limits, such as maxQueues=50; null restores a default
+    Limit {
+        tenant: String,
+        #[command(flatten)]
+        limits: Assignments,
+    },
+    /// Refuse a tenant's keys, and keep its data
+    Deactivate { tenant: String },
+    /// Accept its keys again
+    Activate { tenant: String },
+    /// Delete a tenant with all its data
+    Delete {
+        tenant: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Create a key, and print it
+    Create {
+        tenant: String,
+        #[arg(long)]
+        name: Option<String>,
+        /// Some of send, receive, manage, rooms and locks [default: all]
+        #[arg(long, value_delimiter = ',')]
+        scopes: Option<Vec<String>>,
+    },
+    /// List a tenant's keys
+    List { tenant: String },
+    /// Revoke a key
+    Revoke { tenant: String, key_id: String },
+}
+
+async fn all_tenants(client: &Client) -> Result<Vec<Value>, Failure> {
+    client.list(client.url("admin/tenants", &[]), "tenants", None).await
+}
+
+async fn id_of(client: &Client, wanted: &str) -> Result<String, Failure> {
+    let tenants = all_tenants(client).await?;
+    let has_name = |tenant: &&Value| {
+        tenant["name"].as_str().is_some_and(|name| name.to_lowercase() == wanted.to_lowercase())
+    };
+    let found = tenants
+        .iter()
+        .find(|tenant| tenant["tenantId"] == wanted)
+        .or_else(|| tenants.iter().find(has_name));
+    found.and_then(|tenant| tenant["tenantId"].as_str()).map(str::to_owned).ok_or_else(|| {
+        Failure::Refused {
+            status: 404,
+            code: "tenant_not_found".to_owned(),
+            detail: format!("no tenant has the id or name '{wanted}'"),
+        }
+    })
+}
+
+fn print_new_key(mut created: Value, output: Output) -> Result<()> {
+    if !output.json {
+        created.as_object_mut().map(|fields| fields.remove("limits"));
+        eprintln!("The key is shown only this once. Set USHER_API_KEY to apiKey to use it here.");
+    }
+    output.record(&created)
+}
+
+impl TenantCommand {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let url_of = async |tenant: &str| {
+            anyhow::Ok(client.url("admin/tenants/{}", &[&id_of(client, tenant).await?]))
+        };
+        let change = async |tenant: &str, changes| {
+            output.record(&client.call(Method::PATCH, url_of(tenant).await?, &changes).await?)
+        };
+        match self {
+            Self::Create { name, description } => {
+                let request = json!({"name": name, "description": description});
+                print_new_key(
+                    client.post(client.url("admin/tenants", &[]), &request).await?,
+                    output,
+                )
+            }
+            Self::List => {
+                let columns = [
+                    ("ID", "/tenantId"),
+                    ("NAME", "/name"),
+                    ("ACTIVE", "/isActive"),
+                    ("DESCRIPTION", "/description"),
+                ];
+                output.list(&all_tenants(client).await?, &columns)
+            }
+            Self::Show { tenant } => output.record(&client.get(url_of(&tenant).await?).await?),
+            Self::Limit { tenant, limits } => {
+                change(&tenant, json!({"limits": limits.object()})).await
+            }
+            Self::Deactivate { tenant } => change(&tenant, json!({"isActive": false})).await,
+            Self::Activate { tenant } => change(&tenant, json!({"isActive": true})).await,
+            Self::Delete { tenant, consent } => {
+                let url = url_of(&tenant).await?;
+                consent.obtain(&format!("Delete the tenant '{tenant}' with all its data?"))?;
+                Ok(client.delete(url).await?)
+            }
+        }
+    }
+}
+
+impl KeyCommand {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let (Self::Create { tenant, .. } | Self::List { tenant } | Self::Revoke { tenant, .. }) =
+            &self;
+        let id = id_of(client, tenant).await?;
+        let keys = client.url("admin/tenants/{}/keys", &[&id]);
+        match self {
+            Self::Create { name, scopes, .. } => print_new_key(
+                client.post(keys, &json!({"name": name, "scopes": scopes})).await?,
+                output,
+            ),
+            Self::List { .. } => {
+                let columns = [
+                    ("ID", "/keyId"),
+                    ("NAME", "/name"),
+                    ("SCOPES", "/scopes"),
+                    ("CREATED", "/createdAt"),
+                ];
+                output.list(&items(client.get(keys).await?, "keys"), &columns)
+            }
+            Self::Revoke { key_id, .. } => {
+                Ok(client.delete(client.url("admin/tenants/{}/keys/{}", &[&id, &key_id])).await?)
+            }
+        }
+    }
+}

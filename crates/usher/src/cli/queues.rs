@@ -1,0 +1,139 @@
+//! `usher queue`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Subcommand;
+use reqwest::Method;
+use serde_json::json;
+use usher_domain::queues::QueueName;
+
+use super::{
+    Assignments,
+    client::{Client, items},
+    output::{Consent, Output},
+    transfer,
+};
+
+#[derive(Subcommand)]
+pub enum QueueCommand {
+    /// Create a queue, with attributes such as maxReceiveCount=5
+    Create {
+        queue: QueueName,
+        #[command(flatten)]
+        attributes: Assignments,
+    },
+    /// List queues with their counts
+    List {
+        /// A substring, or a glob
+        pattern: Option<String>,
+    },
+    /// Show a queue's attributes and counts
+    Show { queue: QueueName },
+    /// Change a queue's attributes
+    Set {
+        queue: QueueName,
+        #[command(flatten)]
+        attributes: Assignments,
+    },
+    /// Look at the first messages without receiving them
+    Peek {
+        queue: QueueName,
+        #[arg(long, default_value = "ready", value_parser = ["ready", "delayed", "inFlight", "dead"])]
+        state: String,
+    },
+    /// Remove a queue's messages, but not its dead letters
+    Purge {
+        queue: QueueName,
+        /// Remove only its dead letters
+        #[arg(long)]
+        dead: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Delete a queue with all that it holds
+    Delete {
+        queue: QueueName,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Print a queue's messages as JSON Lines, and leave them in it
+    Export {
+        queue: QueueName,
+        /// Print only its dead letters
+        #[arg(long)]
+        dead: bool,
+    },
+    /// Send the messages in a JSON Lines file
+    Import {
+        queue: QueueName,
+        /// [default: standard input]
+        file: Option<PathBuf>,
+    },
+}
+
+impl QueueCommand {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let all = client.url("api/v1/queues", &[]);
+        let url = |queue: &QueueName, route: &str| {
+            client.url(&format!("api/v1/queues/{{}}{route}"), &[queue.as_str()])
+        };
+        match self {
+            Self::Create { queue, attributes } => output.record(
+                &client
+                    .post(all, &json!({"queueName": queue, "attributes": attributes.object()}))
+                    .await?,
+            ),
+            Self::List { pattern } => {
+                let columns = [
+                    ("NAME", "/queueName"),
+                    ("READY", "/stats/ready"),
+                    ("IN FLIGHT", "/stats/inFlight"),
+                    ("DELAYED", "/stats/delayed"),
+                    ("DEAD", "/stats/dead"),
+                    ("OLDEST (S)", "/stats/oldestAgeSeconds"),
+                ];
+                output.list(&client.list(all, "queues", pattern.as_deref()).await?, &columns)
+            }
+            Self::Show { queue } => output.record(&client.get(url(&queue, "")).await?),
+            Self::Set { queue, attributes } => output.record(
+                &client
+                    .call(
+                        Method::PATCH,
+                        url(&queue, ""),
+                        &json!({"attributes": attributes.object()}),
+                    )
+                    .await?,
+            ),
+            Self::Peek { queue, state } => {
+                let mut url = url(&queue, "/messages");
+                url.query_pairs_mut().append_pair("state", &state);
+                let columns = [
+                    ("ID", "/messageId"),
+                    ("SENT", "/sentAt"),
+                    ("DELIVERIES", "/receiveCount"),
+                    ("BODY", "/messageBody"),
+                ];
+                output.list(&items(client.get(url).await?, "messages"), &columns)
+            }
+            Self::Purge { queue, dead, consent } => {
+                consent.obtain(&format!(
+                    "Remove all {} of '{queue}'?",
+                    if dead { "dead letters" } else { "messages" }
+                ))?;
+                output.record(
+                    &client
+                        .post(url(&queue, "/purge"), &json!({"state": dead.then_some("dead")}))
+                        .await?,
+                )
+            }
+            Self::Delete { queue, consent } => {
+                consent.obtain(&format!("Delete the queue '{queue}' with all that it holds?"))?;
+                Ok(client.delete(url(&queue, "")).await?)
+            }
+            Self::Export { queue, dead } => transfer::export(client, &queue, dead).await,
+            Self::Import { queue, file } => output
+                .record(&json!({"importedCount": transfer::import(client, &queue, file).await?})),
+        }
+    }
+}
