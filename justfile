@@ -1,5 +1,6 @@
 tools := justfile_directory() / ".tools"
 export PATH := tools / "bin" + ":" + tools / "python/bin" + ":" + env("PATH") + ":/usr/sbin"
+web_sources := "--print-width 120 'crates/**/*.{js,css}' 'tests/**/*.js' 'examples/**/*.ts'"
 
 # List the recipes
 default:
@@ -18,12 +19,34 @@ test *args:
     scripts/test {{ args }}
 
 # Run the tests that use real clients and a real browser
-test-clients:
-    scripts/tool store python old-boto3 node chromium nginx caddy traefik
+test-clients: clients
+    scripts/tool store old-boto3 chromium nginx caddy traefik promtool systemd
     cargo build --locked --workspace
     pytest
     @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.
     .tools/old-boto3/bin/pytest tests/clients/sqs
+
+# Generate the Python and TypeScript clients, and check the examples' types against them
+clients:
+    scripts/tool python node
+    openapi-python-client generate --path openapi/usher.json --meta none --fail-on-warning --overwrite \
+        --output-path examples/python/usher_client
+    mypy --strict --follow-imports silent examples/python/*.py
+    npx openapi-typescript openapi/usher.json --default-non-nullable false --output examples/typescript/usher.d.ts
+    npx tsc --project examples/typescript
+
+# Check what is in deploy/ with the programs that would read it
+check-deploy:
+    scripts/tool helm promtool docker-compose
+    helm lint --strict deploy/helm --set existingSecret=usher
+    helm template usher deploy/helm --set secrets.redisUrl=a,secrets.adminToken=b,secrets.secret=c > /dev/null
+    promtool check rules deploy/monitoring/alerts.yml
+    USHER_ADMIN_TOKEN=a USHER_SECRET=b docker-compose --file deploy/docker/compose.yaml config --quiet
+
+# Build a .deb in target/package
+package:
+    cargo build --locked --release --package usher
+    scripts/package target/release/usher target/package
 
 # Run the black-box tests on Valkey and on a three-shard Cluster
 test-stores:
@@ -52,17 +75,19 @@ lint:
     cargo fmt --all --check
     cargo clippy --locked --workspace --all-targets -- -D warnings
     luacheck --quiet crates migrations
-    shellcheck --external-sources scripts/* .ci/run
+    shellcheck --external-sources scripts/* .ci/run deploy/debian/postinst deploy/debian/prerm
     ruff check
     ruff format --check
+    npx prettier --check {{ web_sources }}
     npx eslint
     npx tsc
 
-# Format the Rust and Python code
+# Format the code
 format:
-    scripts/tool python
+    scripts/tool python node
     cargo fmt --all
     ruff format
+    npx prettier --write {{ web_sources }}
 
 # Write openapi/usher.json again
 openapi:

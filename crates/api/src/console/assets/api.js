@@ -19,7 +19,7 @@ export const isTenantKey = (secret) => /^sk-[A-Z0-9]{20}-/.test(secret);
 /** @param {string} secret An empty one signs out. */
 export function signIn(secret) {
   sessionStorage.setItem(STORAGE_KEY, secret);
-  history.pushState(null, "", "#/");
+  if (!secret) history.pushState(null, "", "#/");
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 

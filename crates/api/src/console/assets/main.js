@@ -30,6 +30,8 @@ function signInForm() {
     try {
       await call("GET", isTenantKey(secret) ? "api/v1/queues?limit=1" : "admin/tenants?limit=1", undefined, secret);
     } catch (error) {
+      if (error instanceof ApiError && error.status === 401 && !isTenantKey(secret))
+        return problem.replaceChildren("This is neither a whole API key nor the admin token.");
       // A key with other scopes is still a good key.
       if (!(error instanceof ApiError && error.message.includes("scope")))
         return problem.replaceChildren(messageOf(error));

@@ -1,0 +1,59 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "usher.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "usher.labels" . | nindent 8 }}
+      annotations:
+        checksum/secrets: {{ toJson .Values.secrets | sha256sum }}
+    spec:
+      automountServiceAccountToken: false
+      # A Service named usher would add USHER_PORT and the like, which the server refuses as misspelt settings.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 35
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: usher
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          ports:
+            - { name: http, containerPort: 9010 }
+          envFrom:
+            - secretRef:
+                name: {{ .Values.existingSecret | default .Release.Name }}
+          env:
+            # Named, so that a Secret without it stops the pod. An embedded store would vanish with it.
+            - name: USHER_REDIS_URL
+              valueFrom:
+                secretKeyRef:
+                  name: {{ .Values.existingSecret | default .Release.Name }}
+                  key: USHER_REDIS_URL
+            {{- range $name, $value := .Values.env }}
+            - { name: {{ $name | quote }}, value: {{ $value | quote }} }
+            {{- end }}
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
+          lifecycle:
+            # Keeps listening until the Service has stopped sending here.
+            preStop:
+              exec: { command: [sleep, "5"] }
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }

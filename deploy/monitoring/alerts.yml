@@ -1,0 +1,57 @@
+# Every server reports the same figures about the store, so those rules take the max.
+groups:
+  - name: usher
+    rules:
+      - alert: UsherDown
+        expr: up{job="usher"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
+      - alert: UsherStoreUnreachable
+        expr: usher_store_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its store. Its log says why."
+
+      - alert: UsherStoreNearlyFull
+        expr: max(usher_store_memory_used_bytes) / max(usher_store_memory_cap_bytes > 0) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The store is over 80% full. When it is full, sends are refused.
+
+      - alert: UsherServerErrors
+        expr: sum(rate(usher_http_requests_total{status=~"5.."}[5m])) / sum(rate(usher_http_requests_total[5m])) > 0.01
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Over 1% of requests fail with a 5xx.
+
+      - alert: UsherReaperBehind
+        expr: max(usher_reaper_lag_seconds) > 30
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Dead-letter moves, retention and room admissions are over 30 seconds late.
+
+      - alert: UsherQueueStuck
+        expr: max by (tenant, queue) (usher_queue_oldest_age_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A message in {{ $labels.queue }} of {{ $labels.tenant }} has waited over 15 minutes."
+
+      - alert: UsherDeadLetters
+        expr: max by (tenant, queue) (increase(usher_queue_dead_lettered_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Messages in {{ $labels.queue }} of {{ $labels.tenant }} are using up their deliveries."
+
+      - alert: UsherMessagesExpiring
+        expr: max by (tenant, queue) (increase(usher_queue_expired_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Retention is removing messages from {{ $labels.queue }} of {{ $labels.tenant }}."

@@ -1,0 +1,87 @@
+import json
+import subprocess
+
+import pytest
+from harness import BINARY, free_port
+
+
+def run(env, *args, stdin="", status=0):
+    done = subprocess.run([BINARY, *args], env=env, input=stdin, capture_output=True, encoding="utf-8")
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+@pytest.fixture
+def usher(tenant):
+    env = {"USHER_URL": tenant.server.url, "USHER_API_KEY": tenant.api_key}
+    return lambda *args, **options: run(env, *args, **options)
+
+
+def test_on_the_servers_machine_admin_commands_need_no_set_up(start_server):
+    env = {"USHER_DATA_DIR": start_server(USHER_ADMIN_TOKEN="").env["USHER_DATA_DIR"]}
+    assert "sk-" in run(env, "tenant", "create", "backend-team")
+    run(env, "tenant", "limit", "backend-team", "maxQueues=5")
+    assert json.loads(run(env, "tenant", "show", "backend-team", "--json"))["limits"]["maxQueues"] == 5
+    key = json.loads(run(env, "key", "create", "backend-team", "--scopes", "send", "--json"))
+    assert "scope" in run({**env, "USHER_API_KEY": key["apiKey"]}, "queue", "create", "orders", status=5)
+    run(env, "key", "revoke", "backend-team", key["keyId"])
+    assert key["keyId"] not in run(env, "key", "list", "backend-team")
+
+
+def test_a_message_is_sent_received_and_deleted(usher):
+    usher("queue", "create", "orders", "maxReceiveCount=5")
+    usher("send", "orders", stdin="주문 처리 요청")
+    assert "orders" in usher("queue", "list")
+    assert "주문 처리 요청" in usher("receive", "orders", "--delete")
+    assert json.loads(usher("queue", "show", "orders", "--json"))["totals"]["deleted"] == 1
+
+
+def test_exit_statuses_tell_failures_apart(usher):
+    usher("queue", "create", "orders")
+    usher("receive", "orders", status=3)
+    usher("receive", "absent", status=4)
+    usher("queue", "list", "--url", f"http://127.0.0.1:{free_port()}", status=6)
+    assert "maxRecieveCount" in usher("queue", "set", "orders", "maxRecieveCount=1", status=1)
+
+
+def test_nothing_is_destroyed_without_confirmation(usher):
+    usher("queue", "create", "orders")
+    assert "--yes" in usher("queue", "delete", "orders", status=1)
+    usher("queue", "delete", "orders", "--yes")
+    usher("queue", "show", "orders", status=4)
+
+
+def test_a_message_cannot_write_to_the_terminal(usher):
+    usher("queue", "create", "orders")
+    usher("send", "orders", "\x9b2J")
+    assert "\x9b" not in usher("queue", "peek", "orders")
+
+
+@pytest.mark.parametrize("suffix", ["", ".fifo"])
+def test_an_export_imports_whole_and_in_order(usher, suffix):
+    messages = [
+        {"messageBody": f"주문\n{n}", "groupId": f"g{n % 3}", "attributes": {"n": {"type": "Number", "value": str(n)}}}
+        for n in range(1200)
+    ]
+    lines = "\ufeff" + "".join(json.dumps(message) + "\r\n" for message in messages)
+    for name in "first", "second":
+        usher("queue", "create", name + suffix)
+        usher("queue", "import", name + suffix, stdin=lines)
+        lines = usher("queue", "export", name + suffix)
+    exported = [json.loads(line) for line in lines.splitlines()]
+    assert [{name: message[name] for name in messages[0]} for message in exported] == messages
+
+
+def test_an_import_names_its_bad_line_and_how_far_it_got(usher):
+    usher("queue", "create", "orders")
+    error = usher("queue", "import", "orders", stdin='{"messageBody": "a"}\nnonsense\n', status=1)
+    assert "line 2" in error and "after importing 1 " in error
+
+
+def test_rooms_and_locks_are_shown_and_steered(usher, tenant):
+    usher("room", "set", "sale", "maxActive=7", "mode=paused")
+    assert "paused" in usher("room", "list")
+    tenant.rest("POST", "/api/v1/locks/report/acquire", {})
+    assert "exclusive" in usher("lock", "show", "report")
+    usher("lock", "release", "report", "--yes")
+    assert "report" not in usher("lock", "list")
