@@ -1,4 +1,5 @@
 # Every server reports the same figures about the store, so those rules take the max.
+# Rules about a queue see only the 1,000 deepest.
 groups:
   - name: usher
     rules:

@@ -24,8 +24,14 @@ def test_on_the_servers_machine_admin_commands_need_no_set_up(start_server):
     assert json.loads(run(env, "tenant", "show", "backend-team", "--json"))["limits"]["maxQueues"] == 5
     key = json.loads(run(env, "key", "create", "backend-team", "--scopes", "send", "--json"))
     assert "scope" in run({**env, "USHER_API_KEY": key["apiKey"]}, "queue", "create", "orders", status=5)
-    run(env, "key", "revoke", "backend-team", key["keyId"])
+    run(env, "key", "revoke", "backend-team", key["keyId"], "--yes")
     assert key["keyId"] not in run(env, "key", "list", "backend-team")
+
+
+def test_the_local_admin_token_goes_only_to_its_own_server(start_server, server):
+    env = {"USHER_DATA_DIR": start_server(USHER_ADMIN_TOKEN="").env["USHER_DATA_DIR"]}
+    assert "set USHER_ADMIN_TOKEN" in run(env, "tenant", "list", "--url", server.url, status=1)
+    run({**env, "http_proxy": f"http://127.0.0.1:{free_port()}"}, "tenant", "list")
 
 
 def test_a_message_is_sent_received_and_deleted(usher):
@@ -40,6 +46,7 @@ def test_exit_statuses_tell_failures_apart(usher):
     usher("queue", "create", "orders")
     usher("receive", "orders", status=3)
     usher("receive", "absent", status=4)
+    usher("room", "allow", "absent", "1", status=4)
     usher("queue", "list", "--url", f"http://127.0.0.1:{free_port()}", status=6)
     assert "maxRecieveCount" in usher("queue", "set", "orders", "maxRecieveCount=1", status=1)
 
@@ -76,6 +83,20 @@ def test_an_import_names_its_bad_line_and_how_far_it_got(usher):
     usher("queue", "create", "orders")
     error = usher("queue", "import", "orders", stdin='{"messageBody": "a"}\nnonsense\n', status=1)
     assert "line 2" in error and "after importing 1 " in error
+
+
+def test_nothing_overtakes_a_refused_line_in_its_group(usher):
+    usher("queue", "create", "orders.fifo")
+    lines = "".join(json.dumps({"messageBody": body, "groupId": "g"}) + "\n" for body in ["a", "", "c"])
+    assert "line 2" in usher("queue", "import", "orders.fifo", stdin=lines, status=1)
+    assert json.loads(usher("queue", "export", "orders.fifo"))["messageBody"] == "a"
+
+
+def test_what_was_ready_is_imported_ready(usher):
+    usher("queue", "create", "slow", "delaySeconds=600")
+    usher("queue", "import", "slow", stdin='{"messageBody": "a", "delaySeconds": 0, "deduplicationId": "x"}\n' * 2)
+    usher("queue", "import", "slow", stdin=usher("queue", "export", "slow"))
+    assert json.loads(usher("queue", "show", "slow", "--json"))["stats"]["ready"] == 2
 
 
 def test_rooms_and_locks_are_shown_and_steered(usher, tenant):

@@ -97,8 +97,11 @@ pub async fn get_tenant(admin: Admin) -> ApiResult<Json<TenantWithUsage>> {
 pub async fn update_tenant(admin: Admin, body: Body<TenantChanges>) -> ApiResult<Json<Tenant>> {
     let (tenant, changes) = (admin.tenant()?, body.read().await?);
     let tenant = tenant.change(&changes).await?;
-    let changes =
+    let mut changes =
         json!({"name": changes.name, "isActive": changes.is_active, "limits": changes.limits});
+    if let Some(fields) = changes.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     admin.audit("update_tenant", &tenant.tenant_id, None, Some(changes.to_string()));
     admin.state.keyring.note_change();
     Ok(Json(tenant))

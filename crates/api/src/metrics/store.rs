@@ -1,6 +1,6 @@
 //! What the store holds. Every server reports the same.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use tokio::sync::Mutex;
@@ -9,6 +9,7 @@ use usher_storage::{Census, Store};
 
 /// A census is reused for this many times as long as it took, which bounds its share of the store.
 const REUSE: u32 = 10;
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct StoreMetrics(Mutex<Option<(String, Instant)>>);
@@ -23,9 +24,14 @@ impl StoreMetrics {
             return Ok(text.clone());
         }
         let started = Instant::now();
-        let census = store.census().await.ok();
+        let census = store
+            .census()
+            .await
+            .inspect_err(|error| tracing::warn!(%error, "no metrics from the store"))
+            .ok();
         let text = render(census.as_ref())?;
-        *last = census.map(|_| (text.clone(), Instant::now() + REUSE * started.elapsed()));
+        let good_for = if census.is_some() { REUSE * started.elapsed() } else { RETRY_AFTER };
+        *last = Some((text.clone(), Instant::now() + good_for));
         Ok(text)
     }
 }

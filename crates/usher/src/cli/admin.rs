@@ -56,7 +56,12 @@ pub enum KeyCommand {
     /// List a tenant's keys
     List { tenant: String },
     /// Revoke a key
-    Revoke { tenant: String, key_id: String },
+    Revoke {
+        tenant: String,
+        key_id: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 async fn all_tenants(client: &Client) -> Result<Vec<Value>, Failure> {
@@ -149,7 +154,8 @@ impl KeyCommand {
                 ];
                 output.list(&items(client.get(keys).await?, "keys"), &columns)
             }
-            Self::Revoke { key_id, .. } => {
+            Self::Revoke { key_id, consent, .. } => {
+                consent.obtain(&format!("Revoke the key {key_id}?"))?;
                 Ok(client.delete(client.url("admin/tenants/{}/keys/{}", &[&id, &key_id])).await?)
             }
         }

@@ -96,12 +96,20 @@ fn url_in(data_dir: &Path) -> Option<Url> {
     fs::read_to_string(data_dir.join(URL_FILE)).ok()?.parse().ok()
 }
 
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
 impl Connection {
     pub fn as_tenant(&self) -> Result<Client> {
-        let key = self
-            .api_key
-            .as_deref()
-            .context("set USHER_API_KEY to a tenant's key; `usher tenant create NAME` makes one")?;
+        let key =
+            self.api_key.as_deref().filter(|key| !key.is_empty()).context(
+                "set USHER_API_KEY to a tenant's key; `usher tenant create NAME` makes one",
+            )?;
         Client::new(self.url()?, key)
     }
 
@@ -110,11 +118,10 @@ impl Connection {
         if let Some(token) = env::var("USHER_ADMIN_TOKEN").ok().filter(|token| !token.is_empty()) {
             return Client::new(url, &token);
         }
-        // This machine's token is never sent to another machine's server.
-        let is_loopback = matches!(url.host(), Some(Host::Domain("localhost")))
-            || matches!(url.host(), Some(Host::Ipv4(ip)) if ip.is_loopback());
-        let data_dir =
-            local_data_dir().filter(|dir| is_loopback || url_in(dir).as_ref() == Some(&url));
+        // The token goes only to the server that it belongs to; another port may be a tunnel.
+        let address = |url: &Url| url.as_str().replacen("//localhost:", "//127.0.0.1:", 1);
+        let data_dir = local_data_dir()
+            .filter(|dir| url_in(dir).is_some_and(|own| address(&own) == address(&url)));
         let advice = "set USHER_ADMIN_TOKEN, or run this on the server's machine as a user who can read its data directory";
         Client::new(
             url,
@@ -142,6 +149,9 @@ impl Client {
         if base.scheme() == "http" {
             // A machine with no root certificates can still use plain HTTP.
             http = http.tls_certs_only([]);
+        }
+        if is_loopback(&base) {
+            http = http.no_proxy();
         }
         let authorization = format!("Bearer {}", credential.trim())
             .parse()

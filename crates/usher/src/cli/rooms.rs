@@ -73,6 +73,8 @@ impl RoomCommand {
             }
             Self::Show { room } => output.record(&client.get(url(&room)).await?),
             Self::Allow { room, count } => {
+                // The call below takes a missing room for an empty one.
+                client.get(client.url("api/v1/rooms/{}", &[room.as_str()])).await?;
                 let mut url = client.url("api/v1/queue/allow", &[]);
                 url.query_pairs_mut()
                     .append_pair("queue", room.as_str())

@@ -1,14 +1,16 @@
 //! Export and import of a queue as JSON Lines: one message a line, as a peek gives it.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
     path::PathBuf,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use reqwest::Method;
 use serde_json::{Map, Value, json};
 use usher_domain::{
     limits::{BATCH_BYTES, BATCH_ITEMS},
@@ -20,7 +22,9 @@ use super::{
     random_id,
 };
 
-const ATTEMPTS: usize = 30;
+/// Together well within the five minutes for which a deduplication id makes a retry safe.
+const RETRY_FOR: Duration = Duration::from_secs(60);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// What an export says about a message that the queue decides anew on import.
 const HISTORY: [&str; 7] = [
@@ -46,6 +50,8 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
     let expected = states.iter().filter_map(|state| before["stats"][state].as_u64()).sum();
     let progress = progress_bar(Some(expected), "{pos}/{len}")?;
     let (mut output, mut ordered) = (BufWriter::new(io::stdout()), Vec::new());
+    // A message whose timer ends meanwhile can show up in two states.
+    let mut seen = HashSet::new();
     for state in states {
         let mut cursor = Some(String::new());
         while let Some(from) = cursor {
@@ -54,9 +60,14 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
             let page = client.get(url).await?;
             cursor = page["nextCursor"].as_str().map(str::to_owned);
             for mut message in items(page, "messages") {
+                if !seen.insert(message["messageId"].to_string()) {
+                    continue;
+                }
                 progress.inc(1);
-                if *state == "delayed" && !queue.is_fifo() {
-                    message["deliverAt"] = message["visibleAt"].clone();
+                match *state {
+                    _ if queue.is_fifo() => {}
+                    "delayed" => message["deliverAt"] = message["visibleAt"].clone(),
+                    _ => message["delaySeconds"] = 0.into(),
                 }
                 match message["sequenceNumber"].as_str() {
                     Some(sequence) => ordered.push((sequence.to_owned(), message.to_string())),
@@ -80,6 +91,7 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
 }
 
 pub async fn import(client: &Client, queue: &QueueName, file: Option<PathBuf>) -> Result<usize> {
+    client.get(client.url("api/v1/queues/{}", &[queue.as_str()])).await?;
     let (length, input): (_, Box<dyn Read>) = match file.filter(|path| path.as_os_str() != "-") {
         Some(path) => {
             let file = File::open(&path).with_context(|| path.display().to_string())?;
@@ -126,9 +138,18 @@ impl Batch<'_> {
         }
         let mut message: Map<String, Value> = serde_json::from_str(line)
             .with_context(|| format!("line {number} is not a JSON object"))?;
+        let is_exported = message.contains_key("messageId");
         message.retain(|name, _| !HISTORY.contains(&name.as_str()));
-        message.insert("deduplicationId".to_owned(), format!("{}-{number}", self.run).into());
-        if self.lines.len() == BATCH_ITEMS || self.bytes + line.len() > BATCH_BYTES {
+        if is_exported || message.get("deduplicationId").is_none_or(Value::is_null) {
+            message.insert("deduplicationId".to_owned(), format!("{}-{number}", self.run).into());
+        }
+        // A batch goes on past a message that is refused, which must not be overtaken in its group.
+        let follows_one = self.queue.is_fifo()
+            && self
+                .lines
+                .iter()
+                .any(|(_, earlier)| earlier.get("groupId") == message.get("groupId"));
+        if follows_one || self.lines.len() == BATCH_ITEMS || self.bytes + line.len() > BATCH_BYTES {
             self.send().await?;
         }
         self.bytes += line.len();
@@ -144,11 +165,19 @@ impl Batch<'_> {
         };
         self.bytes = 0;
         let url = self.client.url("api/v1/queues/{}/messages/batch", &[self.queue.as_str()]);
-        let mut attempts = 1..ATTEMPTS;
+        let started = Instant::now();
         let reply = loop {
-            match self.client.post(url.clone(), &request).await {
-                Err(Failure::Unsure(_)) if self.imported > 0 && attempts.next().is_some() => {
+            match self
+                .client
+                .call_within(ATTEMPT_TIMEOUT, Method::POST, url.clone(), &request)
+                .await
+            {
+                Err(Failure::Unsure(_)) if started.elapsed() < RETRY_FOR => {
                     tokio::time::sleep(RETRY_DELAY).await
+                }
+                Err(unsure @ Failure::Unsure(_)) => {
+                    return Err(unsure)
+                        .context(format!("the batch from line {first} may have been stored too"));
                 }
                 reply => {
                     break reply
@@ -159,12 +188,15 @@ impl Batch<'_> {
         let mut refusals = Vec::new();
         for (result, number) in items(reply, "results").iter().zip(&numbers) {
             match result["error"]["detail"].as_str() {
-                Some(detail) => refusals.push(format!("line {number}: {detail}")),
+                Some(detail) => refusals.push((number, detail.to_owned())),
                 None => self.imported += 1,
             }
         }
-        if let (false, Some(last)) = (refusals.is_empty(), numbers.last()) {
-            bail!("{}; the other lines up to {last} were imported", refusals.join("; "));
+        if let Some(((number, detail), last)) = refusals.first().zip(numbers.last()) {
+            let refused: Vec<_> = refusals.iter().map(|(number, _)| number).collect();
+            bail!(
+                "line {number}: {detail}. Of the lines up to {last}, these were left out: {refused:?}"
+            );
         }
         Ok(())
     }

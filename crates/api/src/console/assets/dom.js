@@ -200,7 +200,7 @@ export function duration(seconds) {
   if (seconds === null) return null;
   const [size, unit] =
     seconds >= 172800 ? [86400, "d"] : seconds >= 7200 ? [3600, "h"] : seconds >= 120 ? [60, "min"] : [1, "s"];
-  return `${Math.floor(seconds / size)} ${unit}`;
+  return `${seconds % size ? "over " : ""}${Math.floor(seconds / size)} ${unit}`;
 }
 
 /** @param {number} count */

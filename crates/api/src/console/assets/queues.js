@@ -54,13 +54,16 @@ export function queueList() {
           name: "queueName",
           label: "Name",
           required: true,
-          hint: "End it in .fifo for strict order, and by default unlimited deliveries.",
+          hint: "End it in .fifo for strict order. A dead letter leaves that order.",
         },
         ...ATTRIBUTES,
       ],
       values: DEFAULTS,
       async submit({ queueName, ...values }) {
-        await call("POST", "api/v1/queues", { queueName, attributes: changed(toAttributes(values), DEFAULTS) });
+        // Always sent, since its default depends on the kind of queue.
+        const { maxReceiveCount } = values;
+        const attributes = { ...changed(toAttributes(values), DEFAULTS), maxReceiveCount };
+        await call("POST", "api/v1/queues", { queueName, attributes });
         location.hash = `#/queues/${queueName}`;
       },
     });
