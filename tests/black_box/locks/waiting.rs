@@ -76,10 +76,11 @@ async fn a_wait_repeated_with_its_request_id_keeps_its_place_on_any_server() {
     let lock = Lock::named(&stack.tenant, "report");
     let hold = lock.wait_for().await;
     let patient = json!({"waitSeconds": 2, "requestId": "patient", "leaseSeconds": 600});
-    let (was_busy, behind) = tokio::join!(lock.is_busy(patient.clone()), async {
+    let line_up_second = async || {
         eventually!(lock.counts().await == [1, 1]);
         lock.line_up(json!({})).await
-    });
+    };
+    let (was_busy, behind) = tokio::join!(lock.is_busy(patient.clone()), line_up_second());
     assert!(was_busy && lock.via(&second).is_busy(patient.clone()).await);
 
     // The grant comes between two of its requests, and waits for the next.

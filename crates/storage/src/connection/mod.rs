@@ -84,11 +84,8 @@ impl Connection {
             let node = self.node_for(slot, &mut patience).await?;
             let replicas = node.replicas.as_ref().filter(|_| script.may_write());
             if replicas.is_some_and(|replicas| replicas.online() == 0) {
-                self.pause(
-                    &mut patience,
-                    "the store's primary has no replica, so nothing was written",
-                )
-                .await?;
+                self.pause(&patience, "the store's primary has no replica, so nothing was written")
+                    .await?;
                 continue;
             }
             match evaluate(&node.link, script, words.clone(), timeout).await {

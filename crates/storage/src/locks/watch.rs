@@ -24,7 +24,7 @@ pub async fn watch(store: Store) {
                 let _ = lock.check().await;
             }
         };
-        awaited.for_each_concurrent(CONCURRENT_CHECKS, |address| check(address)).await;
+        awaited.for_each_concurrent(CONCURRENT_CHECKS, check).await;
     }
 }
 
