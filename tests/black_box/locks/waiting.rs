@@ -3,7 +3,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, future::join_all};
+use futures_util::{FutureExt, StreamExt, future::join_all};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use super::*;
@@ -76,11 +76,9 @@ async fn a_wait_repeated_with_its_request_id_keeps_its_place_on_any_server() {
     let lock = Lock::named(&stack.tenant, "report");
     let hold = lock.wait_for().await;
     let patient = json!({"waitSeconds": 2, "requestId": "patient", "leaseSeconds": 600});
-    let line_up_second = async || {
-        eventually!(lock.counts().await == [1, 1]);
-        lock.line_up(json!({})).await
-    };
-    let (was_busy, behind) = tokio::join!(lock.is_busy(patient.clone()), line_up_second());
+    let second_in_line =
+        async { eventually!(lock.counts().await == [1, 1]) }.then(|_| lock.line_up(json!({})));
+    let (was_busy, behind) = tokio::join!(lock.is_busy(patient.clone()), second_in_line);
     assert!(was_busy && lock.via(&second).is_busy(patient.clone()).await);
 
     // The grant comes between two of its requests, and waits for the next.
