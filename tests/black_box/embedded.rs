@@ -118,3 +118,12 @@ async fn stopping_ends_parked_polls_finishes_work_and_stops_the_store_last() {
         assert_eq!(bodies(&busy.drain().await), ["half sent"]);
     }
 }
+
+#[tokio::test]
+async fn what_cannot_be_run_on_the_path_is_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("valkey-server"), "").unwrap();
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    let server = Launch::embedded().env("PATH", &path).start().await;
+    server.anonymous().get("/readyz").await.expect(200);
+}

@@ -175,7 +175,12 @@ impl Launcher {
                 .process_group(process_group)
                 .spawn();
             match spawned {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                // A search that finds nothing is "denied" if it passed a folder that this user cannot read.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+                    ) => {}
                 spawned => return spawned,
             }
         }
