@@ -7,5 +7,5 @@ export default [
   js.configs.recommended,
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ["examples/**/*.ts"] })),
   { files: ["crates/**/*.js"], languageOptions: { globals: globals.browser } },
-  { files: ["tests/**/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**/*.js", "bench/**/*.js"], languageOptions: { globals: globals.node } },
 ];

@@ -1,6 +1,6 @@
 tools := justfile_directory() / ".tools"
 export PATH := tools / "bin" + ":" + tools / "python/bin" + ":" + env("PATH") + ":/usr/sbin"
-web_sources := "--print-width 120 'crates/**/*.{js,css}' 'tests/**/*.js' 'examples/**/*.ts'"
+web_sources := "--print-width 120 'crates/**/*.{js,css}' '{tests,bench}/**/*.js' 'examples/**/*.ts'"
 
 # List the recipes
 default:
@@ -81,6 +81,7 @@ lint:
     npx prettier --check {{ web_sources }}
     npx eslint
     npx tsc
+    npx tsc --project bench/peers
 
 # Format the code
 format:
@@ -94,8 +95,12 @@ openapi:
     cargo run --quiet --package usher -- openapi > openapi/usher.json.new
     mv openapi/usher.json.new openapi/usher.json
 
-# Measure a release build on a fresh embedded store; `just bench --help` lists the workloads
-bench *args="queues":
-    scripts/tool store
+# Measure a release build beside its peers; `just bench --help` lists the suites
+bench *args:
+    scripts/tool store redis rabbitmq nats etcd rustack node strace
     cargo build --locked --release --workspace
-    target/release/usher-bench {{ args }}
+    PATH="$PATH:{{ tools }}/conda/rabbitmq-server/bin" target/release/usher-bench {{ args }}
+
+# Measure a server of your own, named by USHER_URL and USHER_API_KEY
+size *args:
+    cargo run --quiet --locked --release --package usher-bench -- size {{ args }}

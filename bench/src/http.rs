@@ -1,24 +1,35 @@
 //! One keep-alive connection. A general HTTP client would use more of the machine than the
 //! server under test does.
 
-use std::io::Write;
+use std::{io::Write, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use httparse::Status;
+use rustls::{ClientConfig, pki_types::ServerName};
+use rustls_platform_verifier::ConfigVerifierExt;
 use serde::Deserialize;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
 };
+use tokio_rustls::TlsConnector;
+use url::Url;
 
-/// A server's address, and the header lines that every request to it carries.
+/// Where a server is, and the header lines that every request to it carries.
 #[derive(Clone)]
 pub struct Target {
     pub address: String,
     pub headers: String,
+    path_prefix: String,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
 }
 
+trait Stream: AsyncRead + AsyncWrite + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+
 pub struct Connection {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     pub target: Target,
     buffer: Vec<u8>,
 }
@@ -37,52 +48,110 @@ impl Response<'_> {
     }
 }
 
+pub async fn tcp(address: &str) -> Result<TcpStream> {
+    let stream = TcpStream::connect(address).await;
+    let stream = stream.with_context(|| format!("cannot connect to {address}"))?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
 impl Target {
+    pub fn plain(address: &str, headers: String) -> Self {
+        Self { address: address.into(), headers, path_prefix: String::new(), tls: None }
+    }
+
+    pub fn at(url: &Url, headers: String) -> Result<Self> {
+        let is_http = matches!(url.scheme(), "http" | "https");
+        let (host, port) = (url.host_str().filter(|_| is_http).zip(url.port_or_known_default()))
+            .context("the URL must begin with http:// or https://")?;
+        let mut target = Self::plain(&format!("{host}:{port}"), headers);
+        target.path_prefix = url.path().trim_end_matches('/').into();
+        if url.scheme() == "https" {
+            let config = Arc::new(ClientConfig::with_platform_verifier()?);
+            target.tls =
+                Some((config.into(), host.trim_matches(['[', ']']).to_owned().try_into()?));
+        }
+        Ok(target)
+    }
+
     pub async fn connect(&self) -> Result<Connection> {
-        let stream = TcpStream::connect(&self.address).await?;
-        stream.set_nodelay(true)?;
+        let stream = tcp(&self.address).await?;
+        let stream: Box<dyn Stream> = match &self.tls {
+            Some((tls, name)) => Box::new(tls.connect(name.clone(), stream).await?),
+            None => Box::new(stream),
+        };
         Ok(Connection { stream, target: self.clone(), buffer: Vec::with_capacity(4096) })
     }
 }
 
 impl Connection {
     pub async fn request(&mut self, method: &str, path: &str, body: &str) -> Result<Response<'_>> {
-        let Target { address, headers } = &self.target;
+        let Target { address, headers, path_prefix, .. } = &self.target;
         self.buffer.clear();
-        write!(self.buffer, "{method} {path} HTTP/1.1\r\nHost: {address}\r\n{headers}")?;
-        write!(self.buffer, "Content-Length: {}\r\n\r\n{body}", body.len())?;
+        write!(self.buffer, "{method} {path_prefix}{path} HTTP/1.1\r\nHost: {address}\r\n")?;
+        write!(self.buffer, "{headers}Content-Length: {}\r\n\r\n{body}", body.len())?;
         self.stream.write_all(&self.buffer).await?;
+        self.stream.flush().await?;
 
         self.buffer.clear();
-        let mut head = None;
-        loop {
-            ensure!(self.stream.read_buf(&mut self.buffer).await? > 0, "the server hung up");
-            if head.is_none() {
-                head = parse_head(&self.buffer)?;
+        let (status, start, length) = loop {
+            self.read_to(self.buffer.len() + 1).await?;
+            if let Some(head) = parse_head(&self.buffer)? {
+                break head;
             }
-            if let Some((status, start, length)) = head
-                && self.buffer.len() >= start + length
-            {
-                let (head, body) = self.buffer.split_at(start);
-                return Ok(Response { status, head, body });
+        };
+        match length {
+            Some(length) => self.read_to(start + length).await?,
+            None => self.read_chunks(start).await?,
+        }
+        let (head, body) = self.buffer.split_at(start);
+        Ok(Response { status, head, body })
+    }
+
+    async fn read_to(&mut self, length: usize) -> Result<()> {
+        while self.buffer.len() < length {
+            ensure!(self.stream.read_buf(&mut self.buffer).await? > 0, "the server hung up");
+        }
+        Ok(())
+    }
+
+    /// Leaves the body in the buffer from `end` on, without the lines that frame its chunks.
+    async fn read_chunks(&mut self, mut end: usize) -> Result<()> {
+        loop {
+            let parsed = httparse::parse_chunk_size(&self.buffer[end..]).ok();
+            let Status::Complete((line, size)) = parsed.context("a chunk has no size")? else {
+                self.read_to(self.buffer.len() + 1).await?;
+                continue;
+            };
+            self.buffer.drain(end..end + line);
+            end += size as usize;
+            self.read_to(end + 2).await?;
+            self.buffer.drain(end..end + 2);
+            if size == 0 {
+                return Ok(());
             }
         }
     }
 
     /// Fails unless the call succeeds.
+    pub async fn call(&mut self, method: &str, path: &str, body: &str) -> Result<&[u8]> {
+        let Response { status, body, .. } = self.request(method, path, body).await?;
+        ensure!(status < 300, "{method} {path}: {status} {}", String::from_utf8_lossy(body));
+        Ok(body)
+    }
+
     pub async fn post<'a, T: Deserialize<'a>>(&'a mut self, path: &str, body: &str) -> Result<T> {
-        let Response { status, body, .. } = self.request("POST", path, body).await?;
-        ensure!(status < 300, "{path}: {status} {}", String::from_utf8_lossy(body));
-        Ok(serde_json::from_slice(body)?)
+        Ok(serde_json::from_slice(self.call("POST", path, body).await?)?)
     }
 }
 
-/// The status, where the body starts, and its length.
-fn parse_head(bytes: &[u8]) -> Result<Option<(u16, usize, usize)>> {
-    let mut headers = [httparse::EMPTY_HEADER; 24];
+/// The status, where the body starts, and its length unless it comes in chunks.
+fn parse_head(bytes: &[u8]) -> Result<Option<(u16, usize, Option<usize>)>> {
+    let mut headers = [httparse::EMPTY_HEADER; 48];
     let mut response = httparse::Response::new(&mut headers);
-    let httparse::Status::Complete(start) = response.parse(bytes)? else { return Ok(None) };
-    let header = response.headers.iter().find(|h| h.name.eq_ignore_ascii_case("content-length"));
-    let length = header.map_or(Ok("0"), |header| str::from_utf8(header.value))?.parse()?;
+    let Status::Complete(start) = response.parse(bytes)? else { return Ok(None) };
+    let header = |name| response.headers.iter().find(|h| h.name.eq_ignore_ascii_case(name));
+    let length = header("content-length").map_or(Ok("0"), |h| str::from_utf8(h.value))?.parse()?;
+    let length = header("transfer-encoding").is_none().then_some(length);
     Ok(Some((response.code.context("no status")?, start, length)))
 }

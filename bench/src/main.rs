@@ -1,59 +1,146 @@
-//! A load generator. It starts the `usher` binary beside it on a fresh data directory.
+//! A load generator. It starts the `usher` binary beside it, and each peer, on a fresh folder.
 
+mod chart;
 mod http;
-mod locks;
+mod ledger;
+mod life_cycle;
 mod measure;
-mod neighbours;
-mod queues;
-mod rooms;
-mod server;
+mod process;
+mod report;
+mod suites;
+mod systems;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{measure::Plan, server::Server};
+use crate::{measure::Plan, report::Report};
 
 #[derive(Parser)]
 #[command(about)]
 struct Cli {
     #[command(subcommand)]
-    workload: Workload,
+    suite: Option<Suite>,
     #[command(flatten)]
-    plan: Plan,
+    bench: Bench,
 }
 
 #[derive(Subcommand)]
-enum Workload {
-    /// Send, receive and delete 256-byte messages, in batches of 1, 10 and 100
+enum Suite {
+    /// Life cycles through REST, in batches of 1, 10 and 100, beside RabbitMQ, NATS and BullMQ
     Queues,
+    /// Life cycles through signed SQS calls, beside rustack
+    Sqs,
+    /// Many queues, a backlog, idle queues, FIFO and large bodies, each beside the plain case
+    Shapes,
+    /// The time from a send to a parked consumer's reply, and the server's memory
+    Parked,
+    /// Hand-overs of one lock, beside etcd
+    Locks,
+    /// Life cycles when each fsync takes 2 ms longer, beside RabbitMQ
+    SlowDisk,
     /// Purge and delete a backlog while another tenant sends, and time the slowest send
-    Purge {
-        #[arg(long, default_value_t = 1_000_000)]
-        messages: usize,
-    },
+    Purge,
     /// Time one tenant's sends while another floods the server
     Neighbours,
-    /// Hand one lock over among 1, 64 and 10,000 contenders
-    Locks,
     /// Join, poll and pass the gate of a waiting room with a long line
-    Rooms {
-        #[arg(long, default_value_t = 1_000_000)]
-        waiting: usize,
-    },
+    Rooms,
+    /// Life cycles on a server of your own, in queues that are made for the purpose and then deleted
+    Size(suites::size::Options),
+}
+
+/// What runs when no suite is named: all that have a target, and the slow disk.
+const USUAL: [Suite; 6] =
+    [Suite::Queues, Suite::Sqs, Suite::Shapes, Suite::Parked, Suite::Locks, Suite::SlowDisk];
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Peer {
+    Rabbitmq,
+    Nats,
+    Bullmq,
+    Rustack,
+    Etcd,
+    None,
+}
+
+#[derive(Args)]
+struct Bench {
+    #[command(flatten)]
+    plan: Plan,
+    /// Which peers to run [default: all]
+    #[arg(long, global = true, value_delimiter = ',', ignore_case = true)]
+    peers: Vec<Peer>,
+    /// How many messages a backlog has, and how many visitors a room
+    #[arg(long, global = true, default_value_t = 1_000_000, value_parser = measure::at_least_one)]
+    backlog: usize,
+    /// How many idle queues, parked polls and contenders for a lock there are
+    #[arg(long, global = true, default_value_t = 10_000, value_parser = measure::at_least_one)]
+    crowd: usize,
+    /// Where to write an SVG chart of the `queues` suite
+    #[arg(long, global = true)]
+    chart: Option<PathBuf>,
+}
+
+impl Bench {
+    /// Starts a peer unless it was left out.
+    async fn start<T>(
+        &self,
+        peer: Peer,
+        start: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        let is_wanted = self.peers.is_empty() || self.peers.contains(&peer);
+        if is_wanted { start.await.map(Some) } else { Ok(None) }
+    }
+
+    async fn run(&self, suites: &[Suite]) -> Result<()> {
+        let report = &mut Report::default();
+        for suite in suites {
+            match suite {
+                Suite::Queues => suites::peers::rest(self, report).await?,
+                Suite::Sqs => suites::peers::sqs(self, report).await?,
+                Suite::Shapes => suites::shapes::run(self, report).await?,
+                Suite::Parked => suites::parked::run(self, report).await?,
+                Suite::Locks => suites::locks::run(self, report).await?,
+                Suite::SlowDisk => suites::peers::slow_disk(self).await?,
+                Suite::Purge => suites::purge::run(self).await?,
+                Suite::Neighbours => suites::neighbours::run(self.plan).await?,
+                Suite::Rooms => suites::rooms::run(self.plan, self.backlog).await?,
+                Suite::Size(options) => suites::size::run(self.plan, options).await?,
+            }
+        }
+        report.print();
+        Ok(())
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Cli { workload, plan } = Cli::parse();
+    let Cli { suite, bench } = Cli::parse();
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum })?;
-    let server = Server::start().await?;
-    match workload {
-        Workload::Queues => queues::life_cycles(&server, &plan).await,
-        Workload::Purge { messages } => queues::purge(&server, messages).await,
-        Workload::Neighbours => neighbours::flood(&server, &plan).await,
-        Workload::Locks => locks::hand_overs(&server, &plan).await,
-        Workload::Rooms { waiting } => rooms::crowd(&server, &plan, waiting).await,
+    match suite {
+        // It has queues to delete after an interruption, so it watches for one itself.
+        Some(size @ Suite::Size(_)) => bench.run(&[size]).await,
+        Some(suite) => unless_interrupted(bench.run(&[suite])).await,
+        None => unless_interrupted(bench.run(&USUAL)).await,
     }
+}
+
+/// Drops `work` on a signal, which stops the servers that it started.
+async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let [mut interrupt, mut terminate, mut hang_up] = [
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::hangup())?,
+    ];
+    tokio::select! {
+        outcome = work => return outcome,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+        _ = hang_up.recv() => {}
+    }
+    Err(anyhow!("interrupted"))
 }

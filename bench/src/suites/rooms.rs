@@ -8,15 +8,18 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::{
-    http::Connection,
-    measure::{Plan, Rates},
-    server::Server,
+    http::{Connection, Target},
+    measure::{Entrant, Plan},
+    process::Disk,
+    report::{self, grouped, rounded},
+    systems::{SYNCED, usher::Usher},
 };
 
 const ROOM: &str = "/api/v1/rooms/default";
 const AS_JSON: &str = "Accept: application/json\r\n";
 
-pub async fn crowd(server: &Server, plan: &Plan, waiting: usize) -> Result<()> {
+pub async fn run(plan: Plan, waiting: usize) -> Result<()> {
+    let server = Usher::start(Disk::AsItIs).await?;
     let tenant = server.tenant("bench").await?;
     let mut operator = tenant.target.connect().await?;
     let settings = json!({"maxActive": 1, "sessionSeconds": 3600, "maxWaiting": 10_000_000, "abandonSeconds": 3600});
@@ -38,7 +41,7 @@ pub async fn crowd(server: &Server, plan: &Plan, waiting: usize) -> Result<()> {
         Ok(1)
     };
 
-    let memory_before = server.store_memory().await?;
+    let memory_before = server.store().await?.memory().await?;
     let fill = (0..plan.connections).map(async |_| {
         let mut connection = visitors.connect().await?;
         while cookies.borrow().len() < waiting {
@@ -47,8 +50,8 @@ pub async fn crowd(server: &Server, plan: &Plan, waiting: usize) -> Result<()> {
         anyhow::Ok(())
     });
     try_join_all(fill).await?;
-    let bytes_each = (server.store_memory().await? - memory_before) / cookies.borrow().len();
-    println!("{waiting} waiting, {bytes_each} bytes each");
+    let memory = server.store().await?.memory().await?.saturating_sub(memory_before);
+    let bytes_each = memory / cookies.borrow().len() as u64;
 
     let expect = async |connection: &mut Connection, method: &str, path: &str, status: u16| {
         ensure!(connection.request(method, path, "").await?.status == status, "{path} failed");
@@ -57,30 +60,46 @@ pub async fn crowd(server: &Server, plan: &Plan, waiting: usize) -> Result<()> {
     let counter = Cell::new(0_usize);
     let next = || counter.replace(counter.get() + 1);
 
-    let health = plan.measure(&visitors, async |c| expect(c, "GET", "/healthz", 200).await).await?;
-    let report = |name: &str, rates: Rates| {
-        println!("{name:<22} {rates}, {:.2} of /healthz", rates.median() / health.median())
-    };
-    println!("{:<22} {health}", "/healthz");
-    report("browser arrivals", plan.measure(&visitors, &arrive).await?);
+    let health = async |c: &mut Connection| expect(c, "GET", "/healthz", 200).await;
     let join = async |c: &mut Connection| {
         expect(c, "POST", &format!("/api/v1/queue?user_id={}", next()), 200).await
     };
-    report("back-end joins", plan.measure(&tenant.target, join).await?);
     let poll = async |c: &mut Connection| {
         // A large stride, so that polls are spread along the whole line.
         c.target.headers.clone_from(&cookies.borrow()[next() * 7919 % waiting]);
         expect(c, "GET", &page, 200).await
     };
-    report("polls", plan.measure(&visitors, poll).await?);
-    let admitted = server.target(format!(
-        "Cookie: user-queue-default-token={}\r\n",
-        pass["token"].as_str().context("no pass")?
-    ));
+    let pass = pass["token"].as_str().context("no pass")?;
+    let admitted = server.target(format!("Cookie: user-queue-default-token={pass}\r\n"));
     let gate = format!("{page}/gate/default");
-    report(
-        "gate checks",
-        plan.measure(&admitted, async |c| expect(c, "GET", &gate, 204).await).await?,
-    );
+    let pass_gate = async |c: &mut Connection| expect(c, "GET", &gate, 204).await;
+
+    let entrants = vec![
+        entrant("`/healthz`", &visitors, health),
+        entrant("A browser arrives, in two requests", &visitors, arrive),
+        entrant("A back end joins a user", &tenant.target, join),
+        entrant("A visitor polls", &visitors, poll),
+        entrant("The gate checks a pass", &admitted, pass_gate),
+    ];
+    let scores = plan.compare(entrants).await?;
+    let rows = scores.iter().map(|score| {
+        let (rate, health) = (score.rates().median(), scores[0].rates().median());
+        [score.name.clone(), rounded(rate), format!("{:.2}", rate / health)]
+    });
+    let title = format!("A room with {} waiting, at {bytes_each} bytes each", grouped(waiting));
+    report::table(&title, ["Call", "A second", "Share of the `/healthz` rate"], rows);
     Ok(())
+}
+
+fn entrant<'a>(
+    name: &str,
+    target: &'a Target,
+    step: impl AsyncFn(&mut Connection) -> Result<usize> + 'a,
+) -> Entrant<'a> {
+    Entrant::new(name, SYNCED, async move |plan: Plan| {
+        let (step, connections) = (&step, (0..plan.connections).map(|_| target.connect()));
+        let connections = try_join_all(connections).await?.into_iter();
+        plan.run(None, connections.map(|mut connection| async move || step(&mut connection).await))
+            .await
+    })
 }

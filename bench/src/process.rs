@@ -1,0 +1,164 @@
+//! A server that was started for the benchmark, with all that it starts in turn.
+
+use std::{
+    fs::{self, File},
+    net::TcpListener,
+    ops::Range,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::atomic::{AtomicU16, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process_group};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use tempfile::TempDir;
+use tokio::{net::TcpStream, time::sleep};
+
+const PORTS: Range<u16> = 14_000..20_000;
+const START_TIMEOUT: Duration = Duration::from_secs(90);
+pub const SLOW_FSYNC: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Disk {
+    AsItIs,
+    /// strace holds each fsync back by `SLOW_FSYNC`, and stops the program for nothing else.
+    Slow,
+}
+
+/// A fresh folder and a free port on loopback, for a server that is yet to start.
+pub struct Site {
+    folder: TempDir,
+    pub port: u16,
+}
+
+pub struct Process {
+    child: Child,
+    pub site: Site,
+}
+
+pub fn beside_this_program(name: &str) -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(name))
+}
+
+/// A file in `bench/peers`.
+pub fn peer_file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(name)
+}
+
+/// A different one each time, and below those that the system gives to outgoing connections.
+pub fn free_port() -> Result<u16> {
+    static NEXT: AtomicU16 = AtomicU16::new(PORTS.start);
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Relaxed))
+        .take_while(|port| PORTS.contains(port))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .context("no port is free")
+}
+
+impl Disk {
+    pub fn command(self, program: impl AsRef<Path>) -> Command {
+        if self == Self::AsItIs {
+            return Command::new(program.as_ref());
+        }
+        let mut strace = Command::new("strace");
+        strace
+            .args([
+                "--follow-forks",
+                "--seccomp-bpf",
+                "--output=/dev/null",
+                "--trace=fsync,fdatasync",
+            ])
+            .arg(format!("--inject=fsync,fdatasync:delay_exit={}", SLOW_FSYNC.as_micros()))
+            .arg(program.as_ref());
+        strace
+    }
+}
+
+impl Site {
+    pub fn new() -> Result<Self> {
+        // Not in /tmp, which is often in memory, where an fsync costs nothing.
+        Ok(Self { folder: TempDir::new_in(beside_this_program("")?)?, port: free_port()? })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    /// Returns once the server listens. It sees only PATH and what `command` sets, so that it
+    /// has its defaults.
+    pub async fn start(self, command: &mut Command) -> Result<Process> {
+        let settings: Vec<_> = (command.get_envs())
+            .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())))
+            .collect();
+        let (program, log) = (command.get_program().to_owned(), File::create(self.path("log"))?);
+        let child = command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .env("HOME", self.folder.path())
+            .envs(settings)
+            .current_dir(self.folder.path())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start {program:?}; `just bench` installs it"))?;
+
+        let (mut process, began) = (Process { child, site: self }, Instant::now());
+        while TcpStream::connect(process.site.address()).await.is_err() {
+            if process.child.try_wait()?.is_some() || began.elapsed() > START_TIMEOUT {
+                bail!(
+                    "{program:?} did not start:\n{}",
+                    fs::read_to_string(process.site.path("log"))?
+                );
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+        Ok(process)
+    }
+}
+
+impl Process {
+    /// With that of its descendants, such as Usher's embedded store.
+    pub fn cpu_time(&self) -> Duration {
+        let (system, root) =
+            (look(ProcessesToUpdate::All), sysinfo::Pid::from_u32(self.child.id()));
+        let parent = |pid: &sysinfo::Pid| system.process(*pid)?.parent();
+        let family = (system.processes().iter())
+            .filter(|(pid, _)| std::iter::successors(Some(**pid), parent).any(|pid| pid == root));
+        Duration::from_millis(family.map(|(_, process)| process.accumulated_cpu_time()).sum())
+    }
+
+    /// Resident bytes, without its descendants'.
+    pub fn memory(&self) -> u64 {
+        read_one(self.child.id(), sysinfo::Process::memory)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        let _ = self.child.wait();
+    }
+}
+
+pub fn own_cpu_time() -> Duration {
+    Duration::from_millis(read_one(std::process::id(), sysinfo::Process::accumulated_cpu_time))
+}
+
+fn read_one(pid: u32, read: impl Fn(&sysinfo::Process) -> u64) -> u64 {
+    let pid = sysinfo::Pid::from_u32(pid);
+    look(ProcessesToUpdate::Some(&[pid])).process(pid).map_or(0, read)
+}
+
+fn look(at: ProcessesToUpdate) -> System {
+    let (mut system, what) = (System::new(), ProcessRefreshKind::nothing().without_tasks());
+    system.refresh_processes_specifics(at, true, what.with_cpu().with_memory());
+    system
+}

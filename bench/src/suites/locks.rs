@@ -1,0 +1,83 @@
+//! Hand-overs of one lock: each contender waits for it, releases it at once, and waits again.
+
+use std::cell::Cell;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::{
+    Bench, Peer,
+    http::Target,
+    measure::{Entrant, Plan},
+    process::{Disk, Process},
+    report::{self, Report, grouped},
+    systems::{SYNCED, etcd, usher::Usher},
+};
+
+const LOCK: [&str; 2] = ["/api/v1/locks/bench/acquire", "/api/v1/locks/bench/release"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Hold {
+    lease_token: String,
+    fencing_token: u64,
+}
+
+pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let usher = Usher::start(Disk::AsItIs).await?;
+    let tenant = usher.tenant("bench").await?.target;
+    let etcd = bench.start(Peer::Etcd, etcd::start()).await?;
+
+    let contenders = bench.plan.connections;
+    let mut entrants = vec![in_usher("Usher", &usher, &tenant, contenders)];
+    entrants.extend(etcd.iter().map(in_etcd));
+    entrants.push(in_usher("Usher, 1 contender", &usher, &tenant, 1));
+    let crowded = format!("Usher, {} contenders", grouped(bench.crowd));
+    entrants.push(in_usher(&crowded, &usher, &tenant, bench.crowd));
+
+    let (title, scores) =
+        (format!("A lock with {contenders} contenders"), bench.plan.compare(entrants).await?);
+    report::scores(&title, "Hand-overs", &scores);
+    report.ratio(&title, &scores, ["Usher", etcd::NAME], 3.0);
+    Ok(())
+}
+
+fn check_rising(last: &Cell<u64>, token: u64) -> Result<()> {
+    ensure!(token > last.replace(token), "a holder's token was not above the last one's");
+    Ok(())
+}
+
+fn in_usher<'a>(
+    name: &str,
+    usher: &'a Usher,
+    tenant: &'a Target,
+    contenders: usize,
+) -> Entrant<'a> {
+    Entrant::new(name, SYNCED, async move |plan: Plan| {
+        let (last_token, mut steps) = (&Cell::new(0), Vec::new());
+        for _ in 0..contenders {
+            let mut connection = tenant.connect().await?;
+            steps.push(async move || {
+                let hold: Hold = connection.post(LOCK[0], r#"{"waitSeconds":60}"#).await?;
+                check_rising(last_token, hold.fencing_token)?;
+                let release = format!(r#"{{"leaseToken":"{}"}}"#, hold.lease_token);
+                connection.post::<IgnoredAny>(LOCK[1], &release).await.map(|_| 1)
+            });
+        }
+        plan.run(Some(&usher.process), steps).await
+    })
+}
+
+fn in_etcd(server: &Process) -> Entrant<'_> {
+    Entrant::new(etcd::NAME, SYNCED, async move |plan: Plan| {
+        let (last_token, mut steps) = (&Cell::new(0), Vec::new());
+        for _ in 0..plan.connections {
+            let mut contender = etcd::Contender::connect(server).await?;
+            steps.push(async move || {
+                check_rising(last_token, contender.lock().await?)?;
+                contender.unlock().await.map(|()| 1)
+            });
+        }
+        plan.run(Some(server), steps).await
+    })
+}

@@ -1,0 +1,10 @@
+//! What is compared with what.
+
+pub mod locks;
+pub mod neighbours;
+pub mod parked;
+pub mod peers;
+pub mod purge;
+pub mod rooms;
+pub mod shapes;
+pub mod size;

@@ -1,0 +1,106 @@
+//! What it costs Usher when a workload is not one near-empty queue of small messages.
+
+use anyhow::Result;
+
+use crate::{
+    Bench,
+    life_cycle::{BODY_BYTES, Load},
+    process::Disk,
+    report::{self, Aim, Report, grouped},
+    systems::{SYNCED, rest::Queue, usher::Usher},
+};
+
+const TENANTS: usize = 8;
+const GROUPS: usize = 1000;
+const LARGE_BODY_BYTES: usize = 64 * 1024;
+const PLAIN: &str = "one queue";
+
+pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let usher = Usher::start(Disk::AsItIs).await?;
+    let plain = [Queue::create(&usher.tenant("plain").await?.target, "plain").await?];
+    many_queues(bench, report, &usher, &plain).await?;
+    batches(bench, report, &usher, &plain).await?;
+    large_bodies(bench, report, &usher, &plain).await
+}
+
+/// Each connection has a queue to itself, so no two calls share a script.
+async fn many_queues(
+    bench: &Bench,
+    report: &mut Report,
+    usher: &Usher,
+    plain: &[Queue],
+) -> Result<()> {
+    let (mut tenants, mut queues) = (Vec::new(), Vec::new());
+    for number in 0..TENANTS {
+        tenants.push(usher.tenant(&format!("tenant-{number}")).await?.target);
+    }
+    for (number, tenant) in (0..bench.plan.connections).zip(tenants.iter().cycle()) {
+        queues.push(Queue::create(tenant, &format!("queue-{number}")).await?);
+    }
+    let name = format!("{} queues of {TENANTS} tenants", queues.len());
+    let entrants = vec![
+        usher.entrant(PLAIN, Load::usual(1), plain),
+        usher.entrant(&name, Load::usual(1), &queues),
+    ];
+    let scores = bench.plan.compare(entrants).await?;
+    report::scores("Many queues, batch 1", "Messages", &scores);
+    report.ratio("Batch 1", &scores, [&name, PLAIN], 0.85);
+    Ok(())
+}
+
+async fn batches(bench: &Bench, report: &mut Report, usher: &Usher, plain: &[Queue]) -> Result<()> {
+    let load = || Load::usual(10);
+    let mut fifo = [Queue::create(&usher.tenant("fifo").await?.target, "bench.fifo").await?];
+    fifo[0].groups = Some(GROUPS);
+
+    // These two have servers of their own, or the plain queue would be beside them too.
+    let (deep, backlog) = (Usher::start(Disk::AsItIs).await?, load());
+    let deep_queue = [Queue::create(&deep.tenant("deep").await?.target, "deep").await?];
+    let memory_before = deep.store().await?.memory().await?;
+    deep_queue[0].fill(bench.backlog, &backlog.ledger).await?;
+    let memory = deep.store().await?.memory().await?.saturating_sub(memory_before);
+    let what = format!("Redis memory for each {BODY_BYTES}-byte message");
+    report.note(&what, memory as f64 / bench.backlog as f64, Aim::AtMost(500.0), " bytes");
+
+    let crowded = Usher::start(Disk::AsItIs).await?;
+    let tenant = crowded.tenant("crowded").await?.target;
+    for number in 0..bench.crowd {
+        Queue::create(&tenant, &format!("idle-{number}")).await?;
+    }
+    let busy_queue = [Queue::create(&tenant, "busy").await?];
+
+    let names = [
+        format!("a backlog of {}", grouped(bench.backlog)),
+        format!("{} idle queues beside it", grouped(bench.crowd)),
+        format!("FIFO with {} groups", grouped(GROUPS)),
+    ];
+    let entrants = vec![
+        usher.entrant(PLAIN, load(), plain),
+        deep.entrant(&names[0], backlog, &deep_queue),
+        crowded.entrant(&names[1], load(), &busy_queue),
+        usher.entrant(&names[2], load(), &fifo),
+    ];
+    let scores = bench.plan.compare(entrants).await?;
+    report::scores("Backlog, idle queues and FIFO, batch 10", "Messages", &scores);
+    for (name, least) in names.iter().zip([0.85, 0.85, 0.5]) {
+        report.ratio("Batch 10", &scores, [name, PLAIN], least);
+    }
+    Ok(())
+}
+
+async fn large_bodies(
+    bench: &Bench,
+    report: &mut Report,
+    usher: &Usher,
+    plain: &[Queue],
+) -> Result<()> {
+    let (load, bare) = (|| Load::new(1, LARGE_BODY_BYTES), "SET, GET and DEL");
+    let entrants = vec![
+        usher.entrant("Usher", load(), plain),
+        load().entrant(bare, SYNCED, Some(&usher.process), async |_| usher.store().await),
+    ];
+    let (title, scores) = ("64 KiB bodies, batch 1", bench.plan.compare(entrants).await?);
+    report::scores(title, "Messages", &scores);
+    report.ratio(title, &scores, ["Usher", bare], 0.5);
+    Ok(())
+}

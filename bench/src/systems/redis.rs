@@ -1,0 +1,79 @@
+//! Plain commands on Usher's own store: the least that keeping a body there can cost.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufStream},
+    net::UnixStream,
+};
+
+use super::buffered;
+use crate::{ledger::Ledger, life_cycle::Client};
+
+pub struct Redis {
+    stream: BufStream<UnixStream>,
+    keys: Vec<String>,
+    reply: Vec<u8>,
+}
+
+impl Redis {
+    pub async fn connect(socket: &Path) -> Result<Self> {
+        // The socket is a link when its own path would be too long.
+        let stream = buffered(UnixStream::connect(socket.canonicalize()?).await?);
+        Ok(Self { stream, keys: Vec::new(), reply: Vec::new() })
+    }
+
+    /// In bytes.
+    pub async fn memory(&mut self) -> Result<u64> {
+        let mut lines = str::from_utf8(self.call(&["INFO", "memory"]).await?)?.lines();
+        Ok(lines
+            .find_map(|line| line.strip_prefix("used_memory:"))
+            .context("no figure")?
+            .parse()?)
+    }
+
+    /// Returns the reply if that is a bulk string.
+    async fn call(&mut self, words: &[&str]) -> Result<&[u8]> {
+        self.stream.write_all(format!("*{}\r\n", words.len()).as_bytes()).await?;
+        for word in words {
+            for part in [&format!("${}\r\n", word.len()), *word, "\r\n"] {
+                self.stream.write_all(part.as_bytes()).await?;
+            }
+        }
+        self.stream.flush().await?;
+
+        let mut line = String::new();
+        self.stream.read_line(&mut line).await?;
+        let length: usize = match line.trim_end().split_at_checked(1) {
+            Some(("$", length)) => length.parse()?,
+            Some(("+" | ":", _)) => return Ok(&[]),
+            _ => bail!("{}: {line}", words[0]),
+        };
+        self.reply.resize(length + 2, 0);
+        self.stream.read_exact(&mut self.reply).await?;
+        Ok(&self.reply[..length])
+    }
+}
+
+impl Client for Redis {
+    async fn send(&mut self, count: usize, ledger: &Ledger) -> Result<()> {
+        for _ in 0..count {
+            let body = ledger.issue();
+            let key = format!("bench:{}", body.serial);
+            self.call(&["SET", &key, &body.to_string()]).await?;
+            self.keys.push(key);
+        }
+        Ok(())
+    }
+
+    async fn consume(&mut self, _: usize, ledger: &Ledger) -> Result<usize> {
+        let key = self.keys.pop().context("nothing was sent")?;
+        ledger.settle(self.call(&["GET", &key]).await?)?;
+        self.call(&["DEL", &key]).await.map(|_| 1)
+    }
+
+    async fn close(self, _: &Ledger) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Usher's REST API. Messages are deleted within the next receive.
+
+use std::fmt::Write;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use crate::{
+    http::{Connection, Target},
+    ledger::Ledger,
+    life_cycle::Client,
+};
+
+const LARGEST_BATCH: usize = 100;
+
+pub struct Queue {
+    tenant: Target,
+    pub path: String,
+    /// Each message goes to the next of this many groups.
+    pub groups: Option<usize>,
+    pub wait_seconds: u32,
+}
+
+pub struct Rest<'a> {
+    queue: &'a Queue,
+    connection: Connection,
+    request: String,
+    /// Of the last receive, as the items of a JSON list.
+    receipts: String,
+}
+
+/// The reply to any call on messages.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply<'a> {
+    #[serde(borrow)]
+    messages: Vec<Delivery<'a>>,
+    #[serde(alias = "deleted")]
+    results: Vec<Outcome>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Delivery<'a> {
+    message_body: &'a str,
+    receipt_handle: &'a str,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    error: Option<Value>,
+}
+
+impl Queue {
+    pub async fn create(tenant: &Target, name: &str) -> Result<Self> {
+        let request = json!({"queueName": name}).to_string();
+        tenant.connect().await?.post::<IgnoredAny>("/api/v1/queues", &request).await?;
+        let path = format!("/api/v1/queues/{name}");
+        Ok(Self { tenant: tenant.clone(), path, groups: None, wait_seconds: 1 })
+    }
+
+    pub async fn connect(&self) -> Result<Rest<'_>> {
+        let connection = self.tenant.connect().await?;
+        Ok(Rest { queue: self, connection, request: String::new(), receipts: String::new() })
+    }
+
+    pub async fn fill(&self, messages: usize, ledger: &Ledger) -> Result<()> {
+        let mut client = self.connect().await?;
+        for sent in (0..messages).step_by(LARGEST_BATCH) {
+            client.send(LARGEST_BATCH.min(messages - sent), ledger).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.tenant.connect().await?.call("DELETE", &self.path, "").await.map(drop)
+    }
+}
+
+impl Rest<'_> {
+    /// Sends `self.request`, and settles any messages that come. Fails if any item did.
+    async fn post(&mut self, route: &str, ledger: &Ledger) -> Result<usize> {
+        let path = [&self.queue.path, route].concat();
+        let Reply { messages, results } = self.connection.post(&path, &self.request).await?;
+        self.request.clear();
+        if let Some(error) = results.iter().find_map(|outcome| outcome.error.as_ref()) {
+            bail!("{path}: {error}");
+        }
+        for message in &messages {
+            ledger.settle(message.message_body.as_bytes())?;
+            let comma = if self.receipts.is_empty() { "" } else { "," };
+            self.receipts.extend([comma, "\"", message.receipt_handle, "\""]);
+        }
+        Ok(messages.len())
+    }
+
+    fn write_message(&mut self, ledger: &Ledger) -> std::fmt::Result {
+        let body = ledger.issue();
+        write!(self.request, r#"{{"messageBody":"{body}""#)?;
+        if let Some(groups) = self.queue.groups {
+            write!(self.request, r#","groupId":"group-{}""#, body.serial % groups)?;
+        }
+        self.request.write_char('}')
+    }
+}
+
+impl Client for Rest<'_> {
+    async fn send(&mut self, count: usize, ledger: &Ledger) -> Result<()> {
+        if count == 1 {
+            self.write_message(ledger)?;
+            return self.post("/messages", ledger).await.map(drop);
+        }
+        for number in 0..count {
+            self.request.push_str(if number == 0 { r#"{"messages":["# } else { "," });
+            self.write_message(ledger)?;
+        }
+        self.request.push_str("]}");
+        self.post("/messages/batch", ledger).await.map(drop)
+    }
+
+    async fn consume(&mut self, most: usize, ledger: &Ledger) -> Result<usize> {
+        let (wait, receipts) = (self.queue.wait_seconds, &self.receipts);
+        write!(
+            self.request,
+            r#"{{"maxMessages":{most},"waitSeconds":{wait},"delete":[{receipts}]}}"#
+        )?;
+        self.receipts.clear();
+        self.post("/messages/receive", ledger).await
+    }
+
+    async fn close(mut self, ledger: &Ledger) -> Result<()> {
+        write!(self.request, r#"{{"receiptHandles":[{}]}}"#, self.receipts)?;
+        self.post("/messages/delete", ledger).await.map(drop)
+    }
+}
