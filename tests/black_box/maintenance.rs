@@ -38,6 +38,8 @@ async fn a_backup_taken_under_load_restores_and_seeds_an_outside_store() {
     assert_eq!(restored.admin().get("/admin/tenants").await.expect(200)["total"], 1);
 
     let mut redis = Redis::start(&[]).await;
+    // It listens before it has made its files.
+    eventually!(redis.call(&["PING"]) == "PONG");
     redis.kill();
     let files = redis.nodes[0].dir.path().join("appendonlydir");
     std::fs::remove_dir_all(&files).unwrap();

@@ -31,10 +31,12 @@ pub trait Call: Sized + Send + 'static {
     type Target: Clone + Eq + Hash + Send + Sync + 'static;
     type Output: Send + 'static;
 
-    /// Whether the call is pointless once its caller has gone.
-    const NEEDS_CALLER: bool = false;
-
     fn weight(&self) -> Weight;
+
+    /// What is still worth doing once the caller has gone.
+    fn without_caller(self) -> Option<Self> {
+        Some(self)
+    }
 
     /// Returns one output for each call, in order.
     fn run(
@@ -107,7 +109,8 @@ impl<C: Call> Coalescer<C> {
             }
             let (call, caller) = lane.waiting.pop_front()?;
             lane.bytes -= bytes;
-            if !(C::NEEDS_CALLER && caller.is_closed()) {
+            if let Some(call) = if caller.is_closed() { call.without_caller() } else { Some(call) }
+            {
                 total = Weight { items: total.items + items, bytes: total.bytes + bytes };
                 calls.push(call);
                 callers.push(caller);

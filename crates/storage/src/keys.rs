@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use bytes::{BufMut, BytesMut};
 use fred::types::Key;
 use sha2::{Digest, Sha256};
 use usher_domain::tenants::TenantId;
@@ -19,9 +20,12 @@ pub const API_KEYS: &str = "usher:{admin}:api-keys";
 pub const DEPARTED: &str = "usher:{admin}:departed";
 const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 
+const RECORDS: &str = "records";
+const LONGEST_PART: usize = "dead_envelopes".len();
+
 const QUEUE_PARTS: [&str; 19] = [
     "meta",
-    "records",
+    RECORDS,
     "envelopes",
     "ready",
     "returned",
@@ -57,7 +61,7 @@ const LOCK_PARTS: [&str; 9] = [
 ];
 
 /// One of 256 groups of keys that always share a Cluster slot.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Partition(u8);
 
 impl Partition {
@@ -125,9 +129,13 @@ impl Kind {
 
     /// All that a script on the thing may touch.
     pub fn keys(self, tenant: &TenantId, name: &str) -> Vec<Key> {
-        let partition = Partition::of(&self.address(tenant, name));
-        let prefix = format!("tenant:{tenant}:{partition}:{}:{name}:", self.word());
-        let own = self.parts().iter().map(|part| [&prefix, *part].concat());
+        let (partition, prefix) = self.place(tenant, name);
+        // One allocation holds them all, since this is done for every script.
+        let mut text = BytesMut::with_capacity(self.parts().len() * (prefix.len() + LONGEST_PART));
+        let own = self.parts().iter().map(|part| {
+            [&prefix, *part].iter().for_each(|piece| text.put_slice(piece.as_bytes()));
+            Key::from(text.split().freeze())
+        });
         let shared = [
             self.catalog(tenant, partition),
             due(partition),
@@ -135,8 +143,20 @@ impl Kind {
             self.ranking(partition),
         ];
         let fence = (self == Self::Lock).then(|| format!("usher:{partition}:fence"));
-        own.chain(shared).chain(fence).chain([guard(partition)]).map(Key::from).collect()
+        own.chain(shared.into_iter().chain(fence).chain([guard(partition)]).map(Key::from))
+            .collect()
     }
+
+    /// The thing's partition, and how its own keys begin.
+    fn place(self, tenant: &TenantId, name: &str) -> (Partition, String) {
+        let partition = Partition::of(&self.address(tenant, name));
+        (partition, format!("tenant:{tenant}:{partition}:{}:{name}:", self.word()))
+    }
+}
+
+/// The one key of a queue that is also used outside scripts.
+pub fn records(tenant: &TenantId, queue: &str) -> String {
+    Kind::Queue.place(tenant, queue).1 + RECORDS
 }
 
 pub fn due(partition: Partition) -> String {

@@ -7,12 +7,19 @@ use chrono::{DateTime, Utc};
 use fred::types::Value;
 use serde::de::DeserializeOwned;
 use usher_domain::{Error, ErrorKind, Result};
+use uuid::Uuid;
 
 /// A random value that tells one generation, revision, lease or session from another.
 pub type Token = [u8; 8];
 
 pub fn binary(bytes: &[u8]) -> Value {
     Value::Bytes(bytes.to_vec().into())
+}
+
+/// They share one allocation.
+pub fn id_arguments(ids: impl Iterator<Item = Uuid>) -> impl Iterator<Item = Value> {
+    let mut all = Bytes::from(ids.map(Uuid::into_bytes).collect::<Vec<_>>().into_flattened());
+    (0..all.len() / size_of::<Uuid>()).map(move |_| Value::Bytes(all.split_to(size_of::<Uuid>())))
 }
 
 pub fn millis(seconds: u32) -> u64 {

@@ -1,6 +1,6 @@
 //! Turns a Lua file, and the modules that it requires, into one script for Redis.
 
-use std::{fmt::Write, sync::OnceLock};
+use std::sync::OnceLock;
 
 use fred::bytes_utils::Str;
 
@@ -16,9 +16,13 @@ const MODULES: &[(&str, &str)] = modules! {
     "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
-    "queues." in "queues/lua/lib/": "dead", "envelope", "groups", "keys", "memos", "move", "places",
-        "queue", "ready", "receipts", "take", "task_runner", "tasks", "upkeep";
+    "queues." in "queues/lua/lib/": "dead", "delete", "envelope", "groups", "intake", "keys", "lease",
+        "memos", "move", "places", "plain", "queue", "ready", "receipts", "take", "task_runner", "tasks",
+        "upkeep";
 };
+
+const LOADER: &str = include_str!("lua/loader.lua");
+const PLACE_FOR_MODULES: &str = "-- script.rs puts a branch for each module here.";
 
 /// The script in a file, whose path is relative to the caller's.
 macro_rules! script {
@@ -55,28 +59,34 @@ impl Script {
         self.bundle.get_or_init(|| {
             // The `#!lua` line, with its flags, has to stay first.
             let (shebang, body) = self.file.split_once('\n').unwrap_or_default();
-            let mut source = format!("{shebang}\nlocal modules = {{}}\n");
-            let body = link(body, &mut source, &mut Vec::new());
-            source.push_str(&body);
+            let branches = linked_with(body)
+                .into_iter()
+                .map(|(name, code)| format!("if name == '{name}' then\n{code}end\n"));
+            let linked = LOADER.replace(PLACE_FOR_MODULES, &branches.collect::<String>());
+            // A script in a transaction is sent and hashed each time, so it is kept short.
+            let code = linked
+                .lines()
+                .map(str::trim)
+                .filter(|line| !line.is_empty() && !line.starts_with("--"));
+            let source = [shebang].into_iter().chain(code).collect::<Vec<_>>().join("\n");
             Bundle { sha1: fred::util::sha1_hash(&source).into(), source: source.into() }
         })
     }
 }
 
-/// Appends to `output` each module that `code` needs, after those that it needs in turn, and
-/// returns `code` with its `require` calls resolved.
-fn link(code: &str, output: &mut String, linked: &mut Vec<&'static str>) -> String {
-    let mut code = code.to_owned();
-    for (name, module) in MODULES {
-        let call = format!("require '{name}'");
-        if code.contains(&call) && !linked.contains(name) {
-            linked.push(name);
-            let module = link(module, output, linked);
-            let _ = writeln!(output, "modules['{name}'] = (function()\n{module}end)()");
+/// The name and code of `main`, and of each module that it may need.
+fn linked_with(main: &'static str) -> Vec<(&'static str, &'static str)> {
+    let (mut linked, mut searched) = (vec![("main", main)], 0);
+    while let Some(&(_, code)) = linked.get(searched) {
+        for module @ (name, _) in MODULES {
+            let calls = [format!("require '{name}'"), format!("require('{name}')")];
+            if calls.iter().any(|call| code.contains(call)) && !linked.contains(module) {
+                linked.push(*module);
+            }
         }
-        code = code.replace(&call, &format!("modules['{name}']"));
+        searched += 1;
     }
-    code
+    linked
 }
 
 #[cfg(test)]
@@ -84,12 +94,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn modules_appear_once_and_before_their_users() {
-        let script = Script::new("test", "#!lua\nlocal a, b = require 'hints', require 'clock'\n");
+    fn a_bundle_has_each_module_that_it_may_need_once_and_no_other() {
+        let script = Script::new("test", "#!lua\nreturn require('hints'), require 'sorted'\n");
         let source = &script.bundle().source;
         assert!(source.starts_with("#!lua\n"));
-        assert_eq!(source.matches("modules['clock'] = ").count(), 1);
-        assert!(source.find("modules['clock'] = ") < source.find("modules['hints'] = "));
-        assert!(!source.contains("require '"));
+        for (name, count) in [("main", 1), ("hints", 1), ("clock", 1), ("sorted", 1), ("usage", 0)]
+        {
+            assert_eq!(
+                source.matches(&format!("if name == '{name}' then")).count(),
+                count,
+                "{name}"
+            );
+        }
     }
 }

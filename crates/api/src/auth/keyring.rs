@@ -148,7 +148,7 @@ impl Keyring {
             )?),
             false => None,
         };
-        let credential = self.store.credential(id).await?;
+        let credential = Box::pin(self.store.credential(id)).await?;
         let keys = &mut self.remembered.write().keys;
         let proof = keys.remove(id).map(|old| old.proof.clone()).unwrap_or_default();
         let entry =

@@ -9,7 +9,7 @@ use usher_domain::{
     limits::{BATCH_ITEMS, MaxMessages, VisibilitySeconds, WaitSeconds},
     queues::{DeduplicationId, Delivery, Dialect},
 };
-use usher_storage::queues::{QueueStore, Receive};
+use usher_storage::queues::Receive;
 use utoipa::ToSchema;
 
 use crate::{
@@ -31,10 +31,8 @@ fn results_of(outcomes: Vec<Result<()>>) -> Vec<ReceiptResult> {
     outcomes.into_iter().map(result).collect()
 }
 
-async fn delete(queue: &QueueStore, handles: &Handles) -> Result<Vec<ReceiptResult>> {
-    Ok(results_of(
-        queue.delete_messages(handles.0.iter().map(String::as_str), Dialect::Rest).await?,
-    ))
+fn texts(handles: &Handles) -> impl Iterator<Item = &str> {
+    handles.0.iter().map(String::as_str)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -74,11 +72,6 @@ pub async fn receive_messages(
 ) -> ApiResult<Json<Received>> {
     Quiet::mark(&caller.request);
     let (queue, request) = (caller.queue()?, body.read().await?);
-    let deleted = match &request.delete {
-        None => None,
-        Some(handles) if handles.0.is_empty() => Some(Vec::new()),
-        Some(handles) => Some(delete(&queue, handles).await?),
-    };
     let wait = request.wait_seconds.map_or(0, WaitSeconds::get);
     let receive = Receive {
         max_messages: request.max_messages.unwrap_or(MaxMessages::MIN),
@@ -87,7 +80,9 @@ pub async fn receive_messages(
         attempt_id: request.attempt_id,
         dialect: Dialect::Rest,
     };
-    let leased = queue.receive(&receive).await?;
+    let (outcomes, leased) =
+        queue.delete_and_receive(request.delete.iter().flat_map(texts), &receive).await?;
+    let deleted = request.delete.is_some().then(|| results_of(outcomes));
     if !leased.is_empty() {
         caller.check_again().await?;
     }
@@ -119,7 +114,8 @@ pub async fn delete_messages(
 ) -> ApiResult<Json<ReceiptResults>> {
     Quiet::mark(&caller.request);
     let (queue, request) = (caller.queue()?, body.read().await?);
-    Ok(Json(ReceiptResults { results: delete(&queue, &request.receipt_handles).await? }))
+    let outcomes = queue.delete_messages(texts(&request.receipt_handles), Dialect::Rest).await?;
+    Ok(Json(ReceiptResults { results: results_of(outcomes) }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -142,7 +138,7 @@ pub async fn change_visibility(
     Quiet::mark(&caller.request);
     let (queue, request) = (caller.queue()?, body.read().await?);
     let timeout = request.visibility_timeout_seconds;
-    let changes = request.receipt_handles.0.iter().map(|handle| (handle.as_str(), timeout));
+    let changes = texts(&request.receipt_handles).map(|handle| (handle, timeout));
     let outcomes = queue.change_visibility(changes, Dialect::Rest).await?;
     Ok(Json(ReceiptResults { results: results_of(outcomes) }))
 }

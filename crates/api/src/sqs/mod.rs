@@ -30,7 +30,7 @@ use crate::{
 };
 
 pub fn routes(routes: &mut ServiceConfig) {
-    for path in ["/", r"/{account:\d{12}}/{queueName}"] {
+    for path in ["/", "/{account:[0-9]{12}}/{queueName}"] {
         routes.service(web::resource(path).post(handle).get(handle));
     }
 }

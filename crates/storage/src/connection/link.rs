@@ -74,13 +74,39 @@ impl Link {
         // fred's own methods for scripts would ignore these options.
         let client =
             self.client.with_options(&Options { timeout: Some(timeout), ..Options::default() });
-        let reply =
-            client.custom(CustomCommand::new_static(command, ClusterHash::Random, false), args);
+        self.unless_closed(client.custom(custom(command), args)).await?.map(Reply)
+    }
+
+    /// Returns the reply to the last command, or the first error. fred's own transactions would
+    /// hold up every other command on the connection until they were answered.
+    pub async fn transact(
+        &self,
+        commands: impl IntoIterator<Item = (&'static str, Vec<Value>)>,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        let pipeline = self.client.pipeline();
+        let [begin, end] = ["MULTI", "EXEC"].map(|command| [(command, Vec::new())]);
+        for (command, args) in begin.into_iter().chain(commands).chain(end) {
+            pipeline.custom::<(), _>(custom(command), args).await?;
+        }
+        let replies = tokio::time::timeout(timeout, self.unless_closed(pipeline.try_all())).await;
+        let replies = replies.map_err(|_| Error::new(ErrorKind::Timeout, "no reply came"))??;
+        match replies.into_iter().collect::<Result<Vec<Value>, _>>()?.pop() {
+            Some(Value::Array(mut replies)) => Ok(Reply(replies.pop().unwrap_or(Value::Null))),
+            _ => Err(Error::new(ErrorKind::Protocol, "EXEC gave no list")),
+        }
+    }
+
+    async fn unless_closed<T>(&self, reply: impl Future<Output = T>) -> Result<T, Error> {
         let closed = || Error::new(ErrorKind::IO, "the connection closed");
-        self.closed.run_until_cancelled(reply).await.ok_or_else(closed)?.map(Reply)
+        self.closed.run_until_cancelled(reply).await.ok_or_else(closed)
     }
 
     pub async fn ask(&self, command: &'static str, args: &[&str]) -> Result<Reply, Error> {
         self.send(command, args.iter().map(|arg| (*arg).into()).collect(), QUESTION_TIMEOUT).await
     }
+}
+
+fn custom(command: &'static str) -> CustomCommand {
+    CustomCommand::new_static(command, ClusterHash::Random, false)
 }

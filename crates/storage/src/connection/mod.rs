@@ -4,6 +4,7 @@
 mod checks;
 mod discovery;
 mod endpoint;
+mod evaluation;
 mod link;
 mod replicas;
 mod routes;
@@ -22,6 +23,7 @@ use self::routes::{Node, Routes, Surveyor};
 pub use self::{
     checks::{Durability, Info},
     endpoint::{Address, Endpoint},
+    evaluation::Evaluation,
     link::Link,
 };
 use crate::{OpenError, reply::Reply, script::Script};
@@ -34,6 +36,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(25);
 const REPLICA_WAIT: Duration = Duration::from_secs(10);
 /// Refusals that come before a command runs, and that a moment or another node will mend.
 const NOT_RUN: [&str; 6] = ["MOVED", "ASK", "TRYAGAIN", "LOADING", "READONLY", "MASTERDOWN"];
+const REFUSED_TRANSACTION: &str = "EXECABORT Transaction discarded because of: ";
 
 pub struct Connection {
     endpoint: Endpoint,
@@ -64,21 +67,12 @@ impl Connection {
     }
 
     pub async fn run(&self, script: &Script, keys: Vec<Key>, args: Vec<Value>) -> Result<Reply> {
-        self.run_within(COMMAND_TIMEOUT, script, keys, args).await
+        self.evaluate(Evaluation::new(script, keys, args)).await
     }
 
-    pub async fn run_within(
-        &self,
-        timeout: Duration,
-        script: &Script,
-        keys: Vec<Key>,
-        args: Vec<Value>,
-    ) -> Result<Reply> {
-        let first_key =
-            keys.first().cloned().ok_or_else(|| Error::internal("a script has no key"))?;
-        let mut words = vec![(keys.len() as u32).into()];
-        words.extend(keys.into_iter().map(|key| Value::Bytes(key.into_bytes())).chain(args));
-
+    pub async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply> {
+        let Evaluation { script, keys, .. } = &evaluation;
+        let first_key = keys.first().ok_or_else(|| Error::internal("a script has no key"))?;
         let (mut patience, slot) = (Patience::new(), first_key.cluster_hash());
         loop {
             let node = self.node_for(slot, &mut patience).await?;
@@ -88,10 +82,10 @@ impl Connection {
                     .await?;
                 continue;
             }
-            match evaluate(&node.link, script, words.clone(), timeout).await {
+            match evaluation.send(&node.link).await {
                 Ok(reply) => {
                     return match replicas {
-                        Some(replicas) if !replicas.have_caught_up(first_key).await => {
+                        Some(replicas) if !replicas.have_caught_up(first_key.clone()).await => {
                             Err(self.in_doubt())
                         }
                         _ => Ok(reply),
@@ -104,15 +98,16 @@ impl Connection {
 
     /// Runs a command whose first argument is its key. It waits for no replica.
     pub async fn call(&self, command: &'static str, args: &[&str]) -> Result<Reply> {
-        let slot = fred::util::redis_keyslot(args.first().unwrap_or(&"").as_bytes());
+        self.call_with(command, args.iter().map(|arg| (*arg).into()).collect()).await
+    }
+
+    pub async fn call_with(&self, command: &'static str, args: Vec<Value>) -> Result<Reply> {
+        let slot =
+            fred::util::redis_keyslot(args.first().and_then(Value::as_bytes).unwrap_or_default());
         let mut patience = Patience::new();
         loop {
             let node = self.node_for(slot, &mut patience).await?;
-            match node
-                .link
-                .send(command, args.iter().map(|arg| (*arg).into()).collect(), COMMAND_TIMEOUT)
-                .await
-            {
+            match node.link.send(command, args.clone(), COMMAND_TIMEOUT).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => self.retry_or_fail(command, &error, &mut patience).await?,
             }
@@ -164,7 +159,8 @@ impl Connection {
         if *error.kind() == fred::error::ErrorKind::Backpressure {
             return Err(ErrorKind::Overloaded.because("too many calls are waiting for the store"));
         }
-        match error.details().split(' ').next().unwrap_or_default() {
+        let cause = error.details().trim_start_matches(REFUSED_TRANSACTION);
+        match cause.split(' ').next().unwrap_or_default() {
             code if NOT_RUN.contains(&code) => {
                 self.pause(patience, "the store is moving or loading this data; try again shortly")
                     .await
@@ -206,26 +202,6 @@ struct Patience {
 impl Patience {
     fn new() -> Self {
         Self { since: Instant::now() }
-    }
-}
-
-/// `words` is the number of keys, the keys, and the arguments.
-async fn evaluate(
-    link: &Link,
-    script: &Script,
-    words: Vec<Value>,
-    timeout: Duration,
-) -> Result<Reply, fred::error::Error> {
-    let bundle = script.bundle();
-    let after = |first: &fred::bytes_utils::Str| {
-        [first.clone().into()].into_iter().chain(words.iter().cloned()).collect()
-    };
-    match link.send("EVALSHA", after(&bundle.sha1), timeout).await {
-        // The script surely did not run, and EVAL caches it on the one node that needs it.
-        Err(error) if error.details().starts_with("NOSCRIPT") => {
-            link.send("EVAL", after(&bundle.source), timeout).await
-        }
-        result => result,
     }
 }
 

@@ -185,11 +185,9 @@ impl LockStore {
             (Resource::Bytes, bytes, 125, MayAdd::Nothing),
             (Resource::Locks, 1, 100, MayAdd::Claim),
         ] {
-            match self.tenant.reserve_up_to(percent, resource, amount).await {
-                Err(error) if error.kind == ErrorKind::QuotaExceeded => {
-                    return Ok((otherwise, Some(error), reservations));
-                }
-                reserved => reservations.push(reserved?),
+            match self.tenant.try_reserve(percent, resource, amount).await? {
+                Ok(room) => reservations.push(room),
+                Err(refusal) => return Ok((otherwise, Some(refusal), reservations)),
             }
         }
         Ok((MayAdd::Lock, None, reservations))

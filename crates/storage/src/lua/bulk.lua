@@ -4,20 +4,31 @@ local bulk = {}
 
 function bulk.add(commands, name, key, first, second)
   local command = commands[key]
-  if not command then
-    command = { name, key }
+  if command then
+    local length = #command
+    command[length + 1] = first
+    command[length + 2] = second
+  else
+    command = { name, key, first, second }
     commands[key] = command
     commands[#commands + 1] = command
   end
-  local length = #command
-  command[length + 1] = first
-  command[length + 2] = second
 end
 
 function bulk.run(commands)
-  for _, command in ipairs(commands) do
-    redis.call(unpack(command))
+  for i = 1, #commands do
+    redis.call(unpack(commands[i]))
   end
+end
+
+local last_number, last_digits
+
+-- A whole number as an argument. The store's own conversion costs more than the write that it is for.
+function bulk.digits(number)
+  if number ~= last_number then
+    last_number, last_digits = number, string.format('%d', number)
+  end
+  return last_digits
 end
 
 return bulk

@@ -1,38 +1,43 @@
 //! What a consumer does with receipts: delete, or change the visibility timeout.
 
-use fred::types::Value;
+use bytes::Bytes;
 use usher_domain::{Error, Result, limits::VisibilitySeconds, queues::Dialect};
 
 use super::{
     QueueStore,
-    receipt::{self, Receipt},
+    consume::ConsumeCall,
+    receipt::{self, Packed, Receipt},
 };
 use crate::{
-    coalesce::{Call, Coalescer, Weight},
+    coalesce::{Call, Weight},
     reply::unexpected,
     script::script,
 };
 
-pub struct ReceiptCall<const DELETES: bool>(Vec<Value>);
-pub type DeleteCall = ReceiptCall<true>;
-pub type VisibilityCall = ReceiptCall<false>;
+pub struct VisibilityCall(Packed);
 
-impl<const DELETES: bool> Call for ReceiptCall<DELETES> {
+impl Call for VisibilityCall {
     type Target = QueueStore;
-    type Output = Vec<Result<()>>;
+    type Output = Bytes;
 
     fn weight(&self) -> Weight {
-        Weight { items: self.0.len(), bytes: 0 }
+        Weight { items: self.0.count(), bytes: 0 }
     }
 
-    async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Self::Output>> {
-        let script =
-            if DELETES { script!("lua/delete.lua") } else { script!("lua/change_visibility.lua") };
-        let counts: Vec<_> = calls.iter().map(|call| call.0.len()).collect();
-        let receipts = calls.into_iter().flat_map(|call| call.0).collect();
-        let replies = queue.run(script, receipts).await?.list()?;
-        let mut outcomes = replies.into_iter().map(receipt::outcome);
-        Ok(counts.into_iter().map(|count| outcomes.by_ref().take(count).collect()).collect())
+    async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Bytes>> {
+        let receipts = Packed::join(calls.iter().map(|call| &call.0));
+        let reply = queue.run(script!("lua/change_visibility.lua"), vec![receipts]);
+        let mut outcomes = reply.await?.bytes()?;
+        Ok(calls.iter().map(|call| outcomes.split_to(call.0.count().min(outcomes.len()))).collect())
+    }
+}
+
+/// Whether each of a caller's handles was genuine. Only those that were go to the store.
+pub struct Verdicts(Vec<Result<()>>);
+
+impl Verdicts {
+    pub fn with_outcomes(self, outcomes: &[u8]) -> Vec<Result<()>> {
+        merge_outcomes(self.0, outcomes.iter().copied().map(receipt::outcome))
     }
 }
 
@@ -43,8 +48,11 @@ impl QueueStore {
         handles: impl IntoIterator<Item = &str>,
         dialect: Dialect,
     ) -> Result<Vec<Result<()>>> {
-        let changes = handles.into_iter().map(|handle| (handle, VisibilitySeconds::MIN));
-        self.use_receipts(&self.shared().deletes, changes, dialect).await
+        let (verdicts, deletes) = self.open_to_delete(handles, dialect);
+        // This runs even with no genuine receipt, so that a missing queue is reported as such.
+        let call = ConsumeCall { deletes, receive: None };
+        let consumed = self.shared().consumers.submit(self.store(), self, call).await?;
+        Ok(verdicts.with_outcomes(&consumed.outcomes))
     }
 
     /// Gives an outcome for each receipt, in order.
@@ -53,26 +61,31 @@ impl QueueStore {
         changes: impl IntoIterator<Item = (&str, VisibilitySeconds)>,
         dialect: Dialect,
     ) -> Result<Vec<Result<()>>> {
-        self.use_receipts(&self.shared().visibility_changes, changes, dialect).await
+        let (verdicts, receipts) = self.open(changes, dialect);
+        let call = VisibilityCall(receipts);
+        let outcomes = self.shared().visibility_changes.submit(self.store(), self, call).await?;
+        Ok(verdicts.with_outcomes(&outcomes))
     }
 
-    async fn use_receipts<const DELETES: bool>(
+    pub(super) fn open_to_delete<'a>(
         &self,
-        coalescer: &Coalescer<ReceiptCall<DELETES>>,
-        changes: impl IntoIterator<Item = (&str, VisibilitySeconds)>,
+        handles: impl IntoIterator<Item = &'a str>,
         dialect: Dialect,
-    ) -> Result<Vec<Result<()>>> {
-        let mut genuine = Vec::new();
-        let opened: Vec<Result<()>> = changes
-            .into_iter()
-            .map(|(handle, timeout)| {
-                genuine.push(Receipt::open(handle, self)?.argument(dialect, timeout.get() * 1000));
-                Ok(())
-            })
-            .collect();
-        // This runs even with no genuine receipt, so that a missing queue is reported as such.
-        let outcomes = coalescer.submit(self.store(), self, ReceiptCall(genuine)).await?;
-        Ok(merge_outcomes(opened, outcomes))
+    ) -> (Verdicts, Packed) {
+        self.open(handles.into_iter().map(|handle| (handle, VisibilitySeconds::MIN)), dialect)
+    }
+
+    fn open<'a>(
+        &self,
+        changes: impl IntoIterator<Item = (&'a str, VisibilitySeconds)>,
+        dialect: Dialect,
+    ) -> (Verdicts, Packed) {
+        let mut genuine = Packed::default();
+        let verdicts = changes.into_iter().map(|(handle, timeout)| {
+            genuine.push(Receipt::open(handle, self)?, dialect, timeout.get() * 1000);
+            Ok(())
+        });
+        (Verdicts(verdicts.collect()), genuine)
     }
 }
 

@@ -6,7 +6,10 @@ use usher_domain::Result;
 use uuid::Uuid;
 
 use super::{QueueStore, Token, binary, if_found, record::Stored};
-use crate::{reply::Reply, script::script};
+use crate::{
+    reply::{Reply, unexpected},
+    script::script,
+};
 
 /// So that one queue's outbox cannot keep a courier for ever.
 const MOVES_PER_VISIT: usize = 8;
@@ -39,8 +42,9 @@ impl QueueStore {
         let renames = reason.0.as_bytes() == Some(BY_MOVE_TASK);
         let source = self.name.as_str().into();
         let mut args = vec![source, generation.0, id.0.clone(), reason.0, claimed_until.0.clone()];
-        for Stored { id, envelope, record } in Stored::list(messages)? {
+        for Stored { id, envelope, record, .. } in Stored::list(messages)? {
             let id = if renames { Uuid::now_v7() } else { id };
+            let record = record.ok_or_else(|| unexpected("a record"))?;
             args.extend([binary(id.as_bytes()), Value::Bytes(envelope), Value::Bytes(record)]);
         }
 

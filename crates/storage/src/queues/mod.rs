@@ -3,7 +3,10 @@
 
 mod acknowledge;
 mod catalog;
+mod consume;
 mod courier;
+mod intake;
+mod leased;
 mod lifecycle;
 mod move_tasks;
 mod peek;
@@ -14,33 +17,26 @@ mod redrive;
 mod rules;
 mod send;
 
-use std::time::Duration;
-
 use fred::types::Value;
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
 
 pub use self::{
-    acknowledge::merge_outcomes,
-    catalog::CatalogEntry,
-    lifecycle::Creation,
-    peek::Page,
-    receive::{Leased, Receive},
-    redrive::Redriven,
+    acknowledge::merge_outcomes, catalog::CatalogEntry, leased::Leased, lifecycle::Creation,
+    peek::Page, receive::Receive, redrive::Redriven,
 };
 use crate::{
     Secret, Signer, Store, TenantStore,
     coalesce::Coalescer,
-    connection::COMMAND_TIMEOUT,
-    keys::Kind,
+    connection::Evaluation,
+    keys::{self, Kind},
     reply::{Reply, Token, binary, if_found},
     script::Script,
 };
 
 /// What all queues share within one server.
 pub(crate) struct Shared {
-    sends: Coalescer<send::SendCall>,
-    receives: Coalescer<receive::ReceiveCall>,
-    deletes: Coalescer<acknowledge::DeleteCall>,
+    sends: Coalescer<intake::SendCall>,
+    consumers: Coalescer<consume::ConsumeCall>,
     visibility_changes: Coalescer<acknowledge::VisibilityCall>,
     known_settings: send::KnownSettings,
     receipt_signer: Signer,
@@ -50,8 +46,7 @@ impl Shared {
     pub fn new(secret: &Secret) -> Self {
         Self {
             sends: Coalescer::default(),
-            receives: Coalescer::default(),
-            deletes: Coalescer::default(),
+            consumers: Coalescer::default(),
             visibility_changes: Coalescer::default(),
             known_settings: send::KnownSettings::default(),
             receipt_signer: secret.signer("receipt"),
@@ -89,20 +84,21 @@ impl QueueStore {
         Kind::Queue.address(&self.tenant.id, self.name.as_str())
     }
 
-    /// Every queue script answers nil when there is no queue.
-    async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
-        self.run_within(COMMAND_TIMEOUT, script, args).await
+    fn records_key(&self) -> Value {
+        keys::records(&self.tenant.id, self.name.as_str()).into()
     }
 
-    async fn run_within(
-        &self,
-        timeout: Duration,
-        script: &Script,
-        args: Vec<Value>,
-    ) -> Result<Reply> {
-        let keys = Kind::Queue.keys(&self.tenant.id, self.name.as_str());
-        let reply = self.store().redis().run_within(timeout, script, keys, args).await?;
-        reply.present().ok_or_else(|| self.not_found())
+    async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
+        self.evaluate(self.script(script, args)).await
+    }
+
+    fn script<'a>(&self, script: &'a Script, args: Vec<Value>) -> Evaluation<'a> {
+        Evaluation::new(script, Kind::Queue.keys(&self.tenant.id, self.name.as_str()), args)
+    }
+
+    /// Every queue script answers nil when there is no queue.
+    async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply> {
+        self.store().redis().evaluate(evaluation).await?.present().ok_or_else(|| self.not_found())
     }
 
     fn not_found(&self) -> Error {

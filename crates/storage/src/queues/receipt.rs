@@ -8,12 +8,14 @@ use usher_domain::{Error, ErrorKind, Result, queues::Dialect};
 use uuid::Uuid;
 
 use super::{QueueStore, Token};
-use crate::reply::{Reply, unexpected};
+use crate::reply::unexpected;
 
 /// Keeps a receipt from beginning with `-`, which command lines would take for an option.
 const PREFIX: char = 'r';
 const CLAIM_BYTES: usize = 32;
 const TAG_BYTES: usize = 16;
+const PACKED_BYTES: usize = CLAIM_BYTES + 5;
+const SEALED_BYTES: usize = CLAIM_BYTES + TAG_BYTES;
 
 /// A queue's generation, a message's id, and a lease.
 #[derive(Clone, Copy)]
@@ -33,16 +35,19 @@ impl Receipt {
 
     pub fn seal(&self, queue: &QueueStore) -> String {
         let signature = queue.shared().receipt_signer.sign(&self.signed_parts(queue));
-        let mut handle = String::from(PREFIX);
-        BASE64_URL_SAFE_NO_PAD
-            .encode_string([&self.0, &signature[..TAG_BYTES]].concat(), &mut handle);
+        let (mut sealed, mut handle) = ([0; SEALED_BYTES], String::with_capacity(2 * SEALED_BYTES));
+        sealed[..CLAIM_BYTES].copy_from_slice(&self.0);
+        sealed[CLAIM_BYTES..].copy_from_slice(&signature[..TAG_BYTES]);
+        handle.push(PREFIX);
+        BASE64_URL_SAFE_NO_PAD.encode_string(sealed, &mut handle);
         handle
     }
 
     pub fn open(handle: &str, queue: &QueueStore) -> Result<Self> {
         let opened = || {
-            let bytes = BASE64_URL_SAFE_NO_PAD.decode(handle.trim().strip_prefix(PREFIX)?).ok()?;
-            let (claim, tag) = bytes.split_first_chunk()?;
+            let (text, mut sealed) = (handle.trim().strip_prefix(PREFIX)?, [0; SEALED_BYTES]);
+            let length = BASE64_URL_SAFE_NO_PAD.decode_slice(text, &mut sealed).ok()?;
+            let (claim, tag) = sealed[..length].split_first_chunk()?;
             let (receipt, tag): (_, &[u8; TAG_BYTES]) = (Self(*claim), tag.try_into().ok()?);
             let signer = &queue.shared().receipt_signer;
             signer.verify(&receipt.signed_parts(queue), tag).then_some(receipt)
@@ -53,20 +58,33 @@ impl Receipt {
     fn signed_parts<'a>(&'a self, queue: &'a QueueStore) -> [&'a [u8]; 3] {
         [&self.0, queue.tenant.id.as_str().as_bytes(), queue.name.as_str().as_bytes()]
     }
+}
 
-    /// As `lua/lib/receipts.lua` reads it.
-    pub fn argument(&self, dialect: Dialect, timeout_millis: u32) -> Value {
-        let mut argument = Vec::with_capacity(CLAIM_BYTES + 5);
-        argument.put_slice(&self.0);
-        argument.put_u8((dialect == Dialect::Sqs).into());
-        argument.put_u32(timeout_millis);
-        Value::Bytes(argument.into())
+/// Receipts as `lua/lib/receipts.lua` reads them.
+#[derive(Default)]
+pub struct Packed(Vec<u8>);
+
+impl Packed {
+    pub fn push(&mut self, receipt: Receipt, dialect: Dialect, timeout_millis: u32) {
+        self.0.put_slice(&receipt.0);
+        self.0.put_u8((dialect == Dialect::Sqs).into());
+        self.0.put_u32(timeout_millis);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len() / PACKED_BYTES
+    }
+
+    pub fn join<'a>(all: impl IntoIterator<Item = &'a Self>) -> Value {
+        Value::Bytes(
+            all.into_iter().map(|packed| &packed.0[..]).collect::<Vec<_>>().concat().into(),
+        )
     }
 }
 
 /// Reads one of the outcomes in `lua/lib/receipts.lua`.
-pub fn outcome(reply: Reply) -> Result<()> {
-    Err(match reply.int::<u8>()? {
+pub fn outcome(code: u8) -> Result<()> {
+    Err(match code {
         0 => return Ok(()),
         1 => invalid(),
         2 => ErrorKind::StaleReceipt

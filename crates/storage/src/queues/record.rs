@@ -3,7 +3,7 @@
 //!
 //! A record is the length of its extras in four bytes, the extras as JSON, then the body.
 
-use bytes::{Buf, BufMut, Bytes, TryGetError};
+use bytes::{Buf, BufMut, Bytes, BytesMut, TryGetError};
 use serde::{Deserialize, Serialize};
 use usher_domain::{
     Result,
@@ -11,7 +11,7 @@ use usher_domain::{
 };
 use uuid::Uuid;
 
-use crate::reply::{Reply, time, to_json, unexpected};
+use crate::reply::{Reply, Token, time, to_json, unexpected};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,79 +24,101 @@ struct Extras {
     trace_header: Option<String>,
 }
 
-pub fn encode(message: &NewMessage, deduplication_id: Option<DeduplicationId>) -> Result<Bytes> {
+/// The records of one call share `buffer`, so that they take one allocation.
+pub fn encode(
+    message: &NewMessage,
+    deduplication_id: Option<DeduplicationId>,
+    buffer: &mut BytesMut,
+) -> Result<Bytes> {
     let extras = Extras {
         attributes: message.attributes.clone(),
         deduplication_id,
         trace_header: message.trace_header.clone(),
     };
     let extras = if extras == Extras::default() { String::new() } else { to_json(&extras)? };
-    let mut record = Vec::with_capacity(4 + extras.len() + message.body.len());
-    record.put_u32(extras.len() as u32);
-    record.put_slice(extras.as_bytes());
-    record.put_slice(message.body.as_bytes());
-    Ok(record.into())
+    buffer.reserve(least_bytes(message) + extras.len());
+    buffer.put_u32(extras.len() as u32);
+    buffer.put_slice(extras.as_bytes());
+    buffer.put_slice(message.body.as_bytes());
+    Ok(buffer.split().freeze())
+}
+
+/// The size of the record if it has no extras.
+pub fn least_bytes(message: &NewMessage) -> usize {
+    size_of::<u32>() + message.body.len()
 }
 
 /// A message as it leaves a script, not yet decoded.
 pub struct Stored {
     pub id: Uuid,
+    pub lease: Token,
     pub envelope: Bytes,
-    pub record: Bytes,
+    /// `None` while it is still to be fetched.
+    pub record: Option<Bytes>,
 }
 
 /// The part of an envelope that callers see.
 struct Envelope<'a> {
-    place: u8,
     sent_at: i64,
+    id: Uuid,
+    place: u8,
+    lease: Token,
     receives: u32,
     first_received_at: i64,
     hidden_until: i64,
-    lease: super::Token,
     sequence: u64,
     texts: &'a [u8],
 }
 
 impl<'a> Envelope<'a> {
-    fn read(mut bytes: &'a [u8]) -> Result<Self, TryGetError> {
-        let (place, sent_at) = (bytes.try_get_u8()?, bytes.try_get_uint(6)? as i64);
-        let (_due_at, _size) = (bytes.try_get_uint(6)?, bytes.try_get_u32()?);
+    fn read(bytes: &'a [u8]) -> Result<Self> {
+        Self::try_read(bytes).map_err(|_| unexpected("an envelope"))
+    }
+
+    fn try_read(mut bytes: &'a [u8]) -> Result<Self, TryGetError> {
+        let (sent_at, _due_at) = (bytes.try_get_uint(6)? as i64, bytes.try_get_uint(6)?);
+        let (id, _size) = (Uuid::from_u128(bytes.try_get_u128()?), bytes.try_get_u32()?);
+        let (place, lease) = (bytes.try_get_u8()?, bytes.try_get_u64()?.to_be_bytes());
         let (receives, _inherited) = (bytes.try_get_u32()?, bytes.try_get_u32()?);
-        let (first_received_at, _received_at) = (bytes.try_get_uint(6)?, bytes.try_get_uint(6)?);
-        let hidden_until = bytes.try_get_uint(6)? as i64;
-        let (lease, _adjusted) = (bytes.try_get_u64()?.to_be_bytes(), bytes.try_get_u8()?);
+        let (first_received_at, _received_at) =
+            (bytes.try_get_uint(6)? as i64, bytes.try_get_uint(6)?);
+        let (hidden_until, _adjusted) = (bytes.try_get_uint(6)? as i64, bytes.try_get_u8()?);
+        let (sequence, texts) = (bytes.try_get_uint(6)?, bytes);
         Ok(Self {
-            place,
             sent_at,
-            receives,
-            first_received_at: first_received_at as i64,
-            hidden_until,
+            id,
+            place,
             lease,
-            sequence: bytes.try_get_uint(6)?,
-            texts: bytes,
+            receives,
+            first_received_at,
+            hidden_until,
+            sequence,
+            texts,
         })
     }
 }
 
 impl Stored {
+    /// Reads what `envelope.with_records` returns.
     pub fn list(reply: Reply) -> Result<Vec<Self>> {
-        reply.rows(|[id, envelope, record]| {
-            let id = Uuid::from_bytes(id.array()?);
-            Ok(Self { id, envelope: envelope.bytes()?, record: record.bytes()? })
+        let [envelopes, records] = reply.fields()?;
+        Self::join(envelopes, Some(records))
+    }
+
+    pub fn join(envelopes: Reply, records: Option<Reply>) -> Result<Vec<Self>> {
+        let mut records = records.map(Reply::list).transpose()?.into_iter().flatten();
+        envelopes.rows(|[envelope]| {
+            let (envelope, record) =
+                (envelope.bytes()?, records.next().map(Reply::bytes).transpose()?);
+            let Envelope { id, lease, .. } = Envelope::read(&envelope)?;
+            Ok(Self { id, lease, envelope, record })
         })
     }
 
-    fn envelope(&self) -> Result<Envelope<'_>> {
-        Envelope::read(&self.envelope).map_err(|_| unexpected("an envelope"))
-    }
-
-    pub fn lease(&self) -> Result<super::Token> {
-        Ok(self.envelope()?.lease)
-    }
-
     pub fn decode(&self, is_fifo: bool) -> Result<Message> {
-        let envelope = self.envelope()?;
-        let (extras, body) = split_record(&self.record).ok_or_else(|| unexpected("a record"))?;
+        let envelope = Envelope::read(&self.envelope)?;
+        let (extras, body) =
+            self.record.as_deref().and_then(split_record).ok_or_else(|| unexpected("a record"))?;
         let mut texts = str::from_utf8(envelope.texts).unwrap_or_default().split('\0');
         let group_id = texts.next().and_then(parse_if_present);
         let source_queue = texts.next().and_then(parse_if_present);

@@ -3,14 +3,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use bytes::BufMut;
-use fred::types::Value;
+use bytes::BytesMut;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use usher_domain::{
-    Error, ErrorKind, Result,
+    Error, Result,
     limits::DelaySeconds,
-    queues::{NewMessage, QueueSettings, Sent, SequenceNumber, Timing},
+    queues::{NewMessage, QueueSettings, Sent, Timing},
     tenants::Resource,
 };
 use uuid::Uuid;
@@ -18,15 +17,11 @@ use uuid::Uuid;
 use super::{
     QueueStore, Token,
     acknowledge::merge_outcomes,
-    binary,
+    intake::{Handling, Outgoing, SendCall},
     lifecycle::{RACE_ATTEMPTS, contended},
     record,
 };
-use crate::{
-    coalesce::{Call, Weight},
-    reply::millis,
-    script::script,
-};
+use crate::{coalesce::Call, reply::millis};
 
 /// What the store needs for a message besides its record; `OVERHEAD` in queue.lua is the same.
 const OVERHEAD_BYTES: usize = 160;
@@ -39,43 +34,6 @@ struct Known {
 
 #[derive(Default)]
 pub struct KnownSettings(Mutex<HashMap<String, Arc<Known>>>);
-
-pub struct SendCall {
-    revision: Token,
-    /// At its quota a tenant stores nothing new, but a retry must still learn that it succeeded.
-    repeats_only: bool,
-    /// A header and a record for each message.
-    parts: Vec<Value>,
-    bytes: usize,
-}
-
-impl Call for SendCall {
-    type Target = QueueStore;
-    /// `None` if the settings have changed, and empty if `repeats_only` refused the call.
-    type Output = Option<Vec<Sent>>;
-
-    fn weight(&self) -> Weight {
-        Weight { items: self.parts.len() / 2, bytes: self.bytes }
-    }
-
-    async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Self::Output>> {
-        let mut args = Vec::with_capacity(calls.iter().map(|call| 3 + call.parts.len()).sum());
-        for call in calls {
-            let (count, repeats_only) = (call.weight().items as u32, u32::from(call.repeats_only));
-            args.extend([binary(&call.revision), count.into(), repeats_only.into()]);
-            args.extend(call.parts);
-        }
-        let is_fifo = queue.name.is_fifo();
-        queue.run(script!("lua/send.lua"), args).await?.rows(|[reply]| {
-            let Some(reply) = reply.present() else { return Ok(None) };
-            let sent = reply.rows(|[id, sequence]| {
-                let sequence_number = is_fifo.then_some(SequenceNumber(sequence.int()?));
-                Ok(Sent { message_id: Uuid::from_bytes(id.array()?), sequence_number })
-            });
-            sent.map(Some)
-        })
-    }
-}
 
 impl QueueStore {
     /// Gives an outcome for each message, in order.
@@ -96,29 +54,27 @@ impl QueueStore {
         for _ in 0..RACE_ATTEMPTS {
             let known = match remembered.take() {
                 Some(known) => known,
-                None => self.learn_settings().await?,
+                None => Box::pin(self.learn_settings()).await?,
             };
             precondition(&known.settings)?;
             let checks: Vec<_> =
                 messages.iter().map(|message| message.check(&self.name, &known.settings)).collect();
-            let mut call = SendCall {
-                revision: known.revision,
-                repeats_only: false,
-                parts: Vec::new(),
-                bytes: 0,
-            };
+            let mut buffer =
+                BytesMut::with_capacity(messages.iter().map(record::least_bytes).sum());
+            let mut outgoing = Vec::with_capacity(messages.len());
             for (message, _) in messages.iter().zip(&checks).filter(|(_, check)| check.is_ok()) {
-                call.add(message, &known.settings, self.name.is_fifo())?;
+                outgoing.push(self.prepare(message, &known.settings, &mut buffer)?);
             }
-            let footprint = call.bytes + OVERHEAD_BYTES * call.weight().items;
-            let may_be_repeats = known.settings.attributes.content_based_deduplication
-                || messages.iter().any(|message| message.deduplication_id.is_some());
+            let may_be_repeats =
+                outgoing.iter().any(|message| message.handling.deduplication_id.is_some());
+            let mut call =
+                SendCall { revision: known.revision, repeats_only: false, messages: outgoing };
+            let footprint = call.weight().bytes + OVERHEAD_BYTES * call.messages.len();
             let (_room, refusal) =
-                match self.tenant.reserve(Resource::Bytes, footprint as u64).await {
-                    Err(error) if error.kind == ErrorKind::QuotaExceeded && may_be_repeats => {
-                        (None, Some(error))
-                    }
-                    reserved => (Some(reserved?), None),
+                match self.tenant.try_reserve(100, Resource::Bytes, footprint as u64).await? {
+                    Ok(room) => (Some(room), None),
+                    Err(refusal) if may_be_repeats => (None, Some(refusal)),
+                    Err(refusal) => return Err(refusal.into()),
                 };
             call.repeats_only = refusal.is_some();
             match (self.shared().sends.submit(self.store(), self, call).await?, refusal) {
@@ -144,10 +100,13 @@ impl QueueStore {
         all.insert(self.address(), known.clone());
         Ok(known)
     }
-}
 
-impl SendCall {
-    fn add(&mut self, message: &NewMessage, settings: &QueueSettings, is_fifo: bool) -> Result<()> {
+    fn prepare(
+        &self,
+        message: &NewMessage,
+        settings: &QueueSettings,
+        buffer: &mut BytesMut,
+    ) -> Result<Outgoing> {
         let attributes = &settings.attributes;
         let deduplication_id = match &message.deduplication_id {
             None if attributes.content_based_deduplication => {
@@ -157,24 +116,15 @@ impl SendCall {
         };
         let (delay, deliver_at) = match message.timing {
             Timing::QueueDefault => (attributes.delay_seconds, 0),
-            Timing::After(_) if is_fifo => (attributes.delay_seconds, 0),
+            Timing::After(_) if self.name.is_fifo() => (attributes.delay_seconds, 0),
             Timing::After(delay) => (delay, 0),
             Timing::At(time) => (DelaySeconds::MIN, time.timestamp_millis().max(0) as u64),
         };
 
-        let mut header = Vec::with_capacity(32);
+        let record = record::encode(message, deduplication_id.clone(), buffer)?;
+        let (delay, group_id) = (millis(delay.get()), message.group_id.clone());
+        let handling = Handling { delay, deliver_at, group_id, deduplication_id };
         // Ids that rise with time keep messages with equal scores in the order they were sent.
-        header.put_slice(Uuid::now_v7().as_bytes());
-        header.put_uint(millis(delay.get()), 6);
-        header.put_uint(deliver_at, 6);
-        header.put_slice(message.group_id.as_ref().map_or("", |id| id.as_str()).as_bytes());
-        header.put_u8(0);
-        header.put_slice(deduplication_id.as_ref().map_or("", |id| id.as_str()).as_bytes());
-        header.put_u8(0);
-
-        let record = record::encode(message, deduplication_id)?;
-        self.bytes += record.len();
-        self.parts.extend([Value::Bytes(header.into()), Value::Bytes(record)]);
-        Ok(())
+        Ok(Outgoing { id: Uuid::now_v7(), record, handling })
     }
 }

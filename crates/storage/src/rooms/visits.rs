@@ -149,16 +149,16 @@ impl RoomStore {
         address: Option<&str>,
         claims: bool,
     ) -> Result<Visit> {
-        let _room = match self.tenant.reserve(Resource::Bytes, VISITOR_BYTES).await {
-            Err(error) if error.kind == ErrorKind::QuotaExceeded => {
+        let _room = match self.tenant.try_reserve(100, Resource::Bytes, VISITOR_BYTES).await? {
+            Ok(room) => room,
+            Err(refusal) => {
                 let state = self.visit(Some(visitor), Purpose::Look).await?.standing.state;
                 return Err(if state == Standing::UNKNOWN.state {
-                    error
+                    refusal
                 } else {
                     already_joined()
                 });
             }
-            reserved => reserved?,
         };
         let mut argument = rand::random::<[u8; 5]>().to_vec();
         for text in [visitor.as_str(), address.unwrap_or_default()] {

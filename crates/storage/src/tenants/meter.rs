@@ -38,7 +38,7 @@ pub struct Meters(RwLock<HashMap<TenantId, Arc<Meter>>>);
 struct Meter {
     state: Mutex<State>,
     /// What each partition last said. Its lock allows one reading at a time.
-    shares: tokio::sync::Mutex<HashMap<usize, Amounts>>,
+    shares: tokio::sync::Mutex<HashMap<Partition, Amounts>>,
 }
 
 #[derive(Default)]
@@ -81,13 +81,7 @@ impl Drop for Wait {
 
 impl State {
     /// Any reading that began after `asked_at` is trusted for all the headroom that it shows.
-    fn try_reserve(
-        &mut self,
-        resource: Resource,
-        amount: u64,
-        limit: u64,
-        asked_at: Instant,
-    ) -> bool {
+    fn admit(&mut self, resource: Resource, amount: u64, limit: u64, asked_at: Instant) -> bool {
         let (Some(reading), at) = (self.reading, resource as usize) else { return false };
         let headroom = limit.saturating_sub(reading.used[at]);
         let allowance = match reading.began_at {
@@ -131,16 +125,17 @@ impl TenantStore {
     }
 
     pub(crate) async fn reserve(&self, resource: Resource, amount: u64) -> Result<Reservation> {
-        self.reserve_up_to(100, resource, amount).await
+        self.try_reserve(100, resource, amount).await?
     }
 
-    /// Reserves within `percent` of the limit.
-    pub(crate) async fn reserve_up_to(
+    /// Reserves within `percent` of the limit. The inner error is the refusal, for callers that
+    /// can still do something without the room.
+    pub(crate) async fn try_reserve(
         &self,
         percent: u64,
         resource: Resource,
         amount: u64,
-    ) -> Result<Reservation> {
+    ) -> Result<Result<Reservation>> {
         let meter = self.meter();
         let stated = self.limits(&meter).await?.of(resource, self.store.redis().memory_cap());
         let limit = stated.saturating_mul(percent) / 100;
@@ -148,17 +143,17 @@ impl TenantStore {
         let give_up_at = Instant::now() + COMMAND_TIMEOUT;
         while Instant::now() < give_up_at {
             let asked_at = Instant::now();
-            if amount == 0 || meter.state.lock().try_reserve(resource, amount, limit, asked_at) {
-                return Ok(Reservation(meter, resource, amount));
+            if amount == 0 || meter.state.lock().admit(resource, amount, limit, asked_at) {
+                return Ok(Ok(Reservation(meter, resource, amount)));
             }
-            let used = self.read_after(&meter, asked_at).await?[resource as usize];
-            if meter.state.lock().try_reserve(resource, amount, limit, asked_at) {
-                return Ok(Reservation(meter, resource, amount));
+            let used = Box::pin(self.read_after(&meter, asked_at)).await?[resource as usize];
+            if meter.state.lock().admit(resource, amount, limit, asked_at) {
+                return Ok(Ok(Reservation(meter, resource, amount)));
             } else if used + amount > limit {
                 break;
             }
         }
-        Err(ErrorKind::QuotaExceeded.because(self.how_to_raise(resource.limit_name(), stated)))
+        Ok(Err(ErrorKind::QuotaExceeded.because(self.how_to_raise(resource.limit_name(), stated))))
     }
 
     pub async fn usage(&self) -> Result<Usage> {
@@ -202,7 +197,7 @@ impl TenantStore {
             return Ok(limits);
         }
         let read_at = Instant::now();
-        let Some(tenant) = self.find_profile().await? else {
+        let Some(tenant) = Box::pin(self.find_profile()).await? else {
             self.forget_meter();
             return Err(self.not_found());
         };
@@ -231,17 +226,16 @@ impl TenantStore {
     }
 
     /// A partition that is away keeps its last share, so that one shard cannot stop the others.
-    async fn refresh(&self, shares: &mut HashMap<usize, Amounts>) -> Result<()> {
+    async fn refresh(&self, shares: &mut HashMap<Partition, Amounts>) -> Result<()> {
         let mut answers: FuturesUnordered<_> = Partition::all()
-            .enumerate()
-            .map(async |(at, partition)| (at, self.read_share(partition).await))
+            .map(async |partition| (partition, self.read_share(partition).await))
             .collect();
         let mut outcome = Err(unanswered());
         let mut give_up_at = Instant::now() + COMMAND_TIMEOUT;
-        while let Ok(Some((at, answer))) = timeout_at(give_up_at, answers.next()).await {
+        while let Ok(Some((partition, answer))) = timeout_at(give_up_at, answers.next()).await {
             match answer {
                 Ok(share) => {
-                    shares.insert(at, share);
+                    shares.insert(partition, share);
                     give_up_at = give_up_at.min(Instant::now() + STRAGGLER_PATIENCE);
                     outcome = Ok(());
                 }

@@ -2,7 +2,7 @@
 -- Step 2 of a move (see lib/move.lua): takes in another queue's messages, once. It runs on a
 -- full store too, because step 3 frees as much as this adds.
 --   ARGV   the source's name and generation, the move's id, its reason, when the claim ends, then
---          the id, envelope and record of each message
+--          the id that each message is to have here, its envelope and its record
 --   Reply  1 if the messages are here or have been, 0 if the claim has ended; nil if there is no queue
 local clock = require 'clock'
 local dead = require 'queues.dead'
@@ -25,8 +25,8 @@ end
 
 local messages = {}
 for at = 6, #ARGV, 3 do
-  local message = envelope.unpack(ARGV[at], ARGV[at + 1])
-  message.record = ARGV[at + 2]
+  local message = envelope.unpack(ARGV[at + 1])
+  message.id, message.record = ARGV[at], ARGV[at + 2]
   if reason == envelope.DEAD then
     message.source, message.inherited, message.lease = source, message.receives, envelope.NO_LEASE
     message.sequence = queue.next_serial()

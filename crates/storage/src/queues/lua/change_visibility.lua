@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Restarts the visibility timeouts of several receipts. A timeout of 0 skips any retry backoff.
---   ARGV   receipts, each with its timeout
---   Reply  an outcome for each; nil if there is no queue
+--   ARGV   the receipts, packed, each with its timeout
+--   Reply  the outcomes, packed; nil if there is no queue
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
@@ -45,8 +45,8 @@ local function change(receipt)
 end
 
 local outcomes = {}
-for i, receipt in ipairs(receipts.from_arguments()) do
+for i, receipt in ipairs(receipts.read(ARGV[1])) do
   outcomes[i] = change(receipt)
 end
 groups.review_and_save()
-return outcomes
+return table.concat(outcomes)

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Undoes deliveries that never reached their consumer.
---   ARGV   receipts
+--   ARGV   the receipts, packed
 --   Reply  1; nil if there is no queue
 local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
@@ -13,7 +13,7 @@ if not queue.exists then
 end
 
 local messages = {}
-for _, receipt in ipairs(receipts.from_arguments()) do
+for _, receipt in ipairs(receipts.read(ARGV[1])) do
   local message = receipt.message
   -- A retry of the same attempt may hold the lease by now.
   if message and message.lease == receipt.lease and message.adjusted == 0 then

@@ -21,8 +21,11 @@ local envelope = {
   IN_TRANSIT = 'T', -- may already be in another queue
 }
 
-local FORMAT = '>c1 I6I6I4 I4I4 I6I6I6 c8B I6 sss'
-local TICKET = '>c16 I6I6I4'
+-- A ticket is the short envelope of a message to which nothing has happened yet, and is also how
+-- every full envelope begins.
+local TICKET = '>I6I6c16I4'
+local REST = '>c1c8 I4I4 I6I6I6 BI6 sss'
+local FORMAT = TICKET .. REST
 
 function envelope.new(id, place, sent_at, due_at, size)
   return {
@@ -46,36 +49,40 @@ function envelope.new(id, place, sent_at, due_at, size)
 end
 
 function envelope.pack(m)
-  return struct.pack(FORMAT, m.place, m.sent_at, m.due_at, m.size, m.receives, m.inherited,
-    m.first_received_at, m.received_at, m.hidden_until, m.lease, m.adjusted, m.sequence,
-    m.group, m.source, m.bound_for)
+  return struct.pack(FORMAT, m.sent_at, m.due_at, m.id, m.size, m.place, m.lease, m.receives, m.inherited,
+    m.first_received_at, m.received_at, m.hidden_until, m.adjusted, m.sequence, m.group, m.source, m.bound_for)
 end
 
-function envelope.unpack(id, packed)
-  local m = envelope.new(id)
-  m.place, m.sent_at, m.due_at, m.size, m.receives, m.inherited,
-    m.first_received_at, m.received_at, m.hidden_until, m.lease, m.adjusted, m.sequence,
-    m.group, m.source, m.bound_for = struct.unpack(FORMAT, packed)
+function envelope.unpack(packed)
+  local m = envelope.new()
+  m.sent_at, m.due_at, m.id, m.size, m.place, m.lease, m.receives, m.inherited,
+    m.first_received_at, m.received_at, m.hidden_until, m.adjusted, m.sequence, m.group, m.source, m.bound_for =
+    struct.unpack(FORMAT, packed)
   return m
 end
 
--- A ticket is the short envelope of a message to which nothing has happened yet.
 function envelope.pack_ticket(m)
-  return struct.pack(TICKET, m.id, m.sent_at, m.due_at, m.size)
+  return struct.pack(TICKET, m.sent_at, m.due_at, m.id, m.size)
 end
 
 function envelope.unpack_ticket(ticket)
-  local id, sent_at, due_at, size = struct.unpack(TICKET, ticket)
+  local sent_at, due_at, id, size = struct.unpack(TICKET, ticket)
   return envelope.new(id, envelope.LISTED, sent_at, due_at, size)
+end
+
+-- What turns a ticket into the envelope of its first delivery.
+function envelope.first_delivery(lease, now, hidden_until)
+  return struct.pack(REST, envelope.IN_FLIGHT, lease, 1, 0, now, now, hidden_until, 0, 0, '', '', '')
 end
 
 -- The messages that `hash` holds of `ids`, in their order, and the same by id.
 function envelope.load(hash, ids)
   local messages, by_id = {}, {}
   if #ids > 0 then
-    for i, packed in ipairs(redis.call('HMGET', hash, unpack(ids))) do
-      if packed and not by_id[ids[i]] then
-        local message = envelope.unpack(ids[i], packed)
+    local all_packed = redis.call('HMGET', hash, unpack(ids))
+    for i = 1, #ids do
+      if all_packed[i] and not by_id[ids[i]] then
+        local message = envelope.unpack(all_packed[i])
         messages[#messages + 1] = message
         by_id[ids[i]] = message
       end
@@ -84,20 +91,13 @@ function envelope.load(hash, ids)
   return messages, by_id
 end
 
--- How messages leave a script: the id, envelope and record of each, in one flat list.
+-- How messages leave a script: a list of their envelopes, and a list of their records.
 function envelope.with_records(hash, messages)
-  local ids, reply = {}, {}
+  local ids, envelopes = {}, {}
   for i, message in ipairs(messages) do
-    ids[i] = message.id
+    ids[i], envelopes[i] = message.id, envelope.pack(message)
   end
-  if #ids > 0 then
-    for i, record in ipairs(redis.call('HMGET', hash, unpack(ids))) do
-      reply[3 * i - 2] = ids[i]
-      reply[3 * i - 1] = messages[i].packed or envelope.pack(messages[i])
-      reply[3 * i] = record
-    end
-  end
-  return reply
+  return { envelopes, #ids > 0 and redis.call('HMGET', hash, unpack(ids)) or {} }
 end
 
 return envelope

@@ -1,23 +1,27 @@
 -- Decides which groups may deliver. The ring holds exactly those, so a receive never looks at a
 -- blocked group. The ungrouped messages take their turn in it as the group ''.
+local bulk = require 'bulk'
 local clock = require 'clock'
-local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
-local ready = require 'queues.ready'
 
 local rules = queue.rules
 
 local groups = {}
 
-local function front_of_line(group, count)
-  local ids = redis.call('ZRANGEBYLEX', keys.lines, '[' .. group .. '\0', '(' .. group .. '\1', 'LIMIT', 0, count)
-  for i, spot in ipairs(ids) do
-    ids[i] = string.sub(spot, -16)
+-- The first message of each FIFO group that was offered since the last review.
+local offered_heads = {}
+
+-- Appends to `ids` the first `count` in the group's line.
+local function read_line(group, count, ids)
+  local spots =
+    redis.call('ZRANGEBYLEX', keys.lines, '[' .. group .. '\0', '(' .. group .. '\1', 'LIMIT', '0', bulk.digits(count))
+  for i = 1, #spots do
+    ids[#ids + 1] = string.sub(spots[i], -16)
   end
-  return (envelope.load(keys.envelopes, ids))
+  return ids
 end
 
 -- How many more of a group's messages may be in flight.
@@ -30,35 +34,65 @@ end
 
 -- A FIFO group offers its messages up to the first that is hidden. Those with no deliveries left
 -- are offered apart from the others, so that they die only at the head of the line.
-local function fifo_prefix(line)
-  local prefix = {}
-  for i, message in ipairs(line) do
-    if message.place ~= envelope.WAITING or queue.is_exhausted(message) ~= queue.is_exhausted(line[1]) then
-      break
-    end
-    -- The queue's delay may have been raised since the message was sent.
-    if message.receives == 0 and message.sent_at + rules.delay > clock.now then
-      message.hidden_until = message.sent_at + rules.delay
-      places.move({ message }, envelope.DELAYED)
-      break
-    end
-    prefix[i] = message
+local function may_offer(message, head)
+  if message.place ~= envelope.WAITING or queue.is_exhausted(message) ~= queue.is_exhausted(head) then
+    return false
   end
-  return prefix
+  -- The queue's delay may have been raised since the message was sent.
+  if message.receives == 0 and message.sent_at + rules.delay > clock.now then
+    message.hidden_until = message.sent_at + rules.delay
+    places.move({ message }, envelope.DELAYED)
+    return false
+  end
+  return true
 end
 
--- Up to `count` messages that the group would deliver next.
-function groups.next_messages(group, count)
-  places.touch(group)
-  if group == '' then
-    return ready.ungrouped(count)
+local function fifo_prefixes(lines)
+  local offers, head, is_open = {}, nil, false
+  for _, message in ipairs(lines) do
+    if not head or head.group ~= message.group then
+      head, is_open = message, true
+      offered_heads[head.group] = head
+    end
+    is_open = is_open and may_offer(message, head)
+    offers[#offers + 1] = is_open and message or nil
   end
-  local line = front_of_line(group, math.max(0, math.min(count, headroom(group))))
-  return rules.fifo and fifo_prefix(line) or line
+  return offers
 end
 
-function groups.send_to_back(group)
-  redis.call('ZADD', keys.ring, 'XX', queue.next_serial(), group)
+-- Up to `wanted` messages that the groups in `turns` would deliver next, group by group. FIFO
+-- drains one group before the next; otherwise they share what is wanted.
+function groups.next_messages(turns, wanted)
+  local share = rules.fifo and wanted or math.floor(wanted / #turns)
+  local ids, ungrouped_at = {}, nil
+  for _, group in ipairs(turns) do
+    if #ids == wanted then
+      break
+    elseif group == '' then
+      ungrouped_at = #ids
+    else
+      read_line(group, math.max(0, math.min(share, wanted - #ids, headroom(group))), ids)
+    end
+    places.touch(group)
+  end
+  local lines = envelope.load(keys.envelopes, ids)
+  if ungrouped_at then
+    for i, message in ipairs(require('queues.ready').ungrouped(share)) do
+      table.insert(lines, ungrouped_at + i, message)
+    end
+  end
+  return rules.fifo and fifo_prefixes(lines) or lines
+end
+
+-- Sends the groups of these messages to the back of the ring.
+function groups.end_turns(messages)
+  local turns = {}
+  for i, message in ipairs(messages) do
+    if i == 1 or messages[i - 1].group ~= message.group then
+      bulk.add(turns, 'ZADD', keys.ring, bulk.digits(queue.next_serial()), message.group)
+    end
+  end
+  bulk.run(turns)
 end
 
 local buried, buried_bytes = 0, 0
@@ -69,30 +103,65 @@ local function should_bury(head)
     and buried < queue.STEP and buried_bytes < queue.BYTES_PER_SCRIPT
 end
 
-local function may_deliver(group)
+-- The first message in each group's line, by group. It reads only what this script does not know.
+local function heads_of(touched)
+  local heads, ids, unread = {}, {}, {}
+  for _, group in ipairs(touched) do
+    local offered = offered_heads[group]
+    if offered and offered.place == envelope.IN_FLIGHT then
+      heads[group] = offered
+    elseif group ~= '' then
+      read_line(group, 1, ids)
+    end
+  end
+  for _, id in ipairs(ids) do
+    local moved = places.moved[id]
+    if moved then
+      heads[moved.group] = moved
+    else
+      unread[#unread + 1] = id
+    end
+  end
+  for _, head in ipairs((envelope.load(keys.envelopes, unread))) do
+    heads[head.group] = head
+  end
+  return heads
+end
+
+local function may_deliver(group, head)
   if group == '' then
     return redis.call('EXISTS', keys.ready, keys.returned) > 0
   end
-  local head = front_of_line(group, 1)[1]
   -- A FIFO message dies only at the head of its line, so dead letters keep the group's order.
   while head and should_bury(head) do
     buried, buried_bytes = buried + 1, buried_bytes + head.size
-    dead.park({ head }, envelope.DEAD)
-    head = front_of_line(group, 1)[1]
+    require('queues.dead').park({ head }, envelope.DEAD)
+    head = heads_of({ group })[group]
   end
   return head ~= nil and head.place == envelope.WAITING and headroom(group) > 0
 end
 
 -- Brings the ring up to date with the messages that have moved.
 function groups.review()
+  if #places.touched == 0 then
+    return
+  end
+  local heads, joining, leaving = heads_of(places.touched), {}, {}
   for _, group in ipairs(places.touched) do
-    if may_deliver(group) then
-      queue.wakes = queue.wakes + redis.call('ZADD', keys.ring, 'NX', queue.next_serial(), group)
+    if may_deliver(group, heads[group]) then
+      joining[#joining + 1] = bulk.digits(queue.next_serial())
+      joining[#joining + 1] = group
     else
-      redis.call('ZREM', keys.ring, group)
+      leaving[#leaving + 1] = group
     end
   end
-  places.touched = {}
+  if #joining > 0 then
+    queue.wakes = queue.wakes + redis.call('ZADD', keys.ring, 'NX', unpack(joining))
+  end
+  if #leaving > 0 then
+    redis.call('ZREM', keys.ring, unpack(leaving))
+  end
+  places.touched, offered_heads = {}, {}
 end
 
 -- Every script that moves messages ends with this.

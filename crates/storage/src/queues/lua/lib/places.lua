@@ -1,4 +1,5 @@
--- Moves live messages between places. Nothing else writes their indexes, so they cannot disagree.
+-- Moves live messages between places. Apart from the short cuts in plain.lua, nothing else writes
+-- their indexes, so they cannot disagree.
 local bulk = require 'bulk'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
@@ -6,13 +7,15 @@ local queue = require 'queues.queue'
 
 local NEW, LISTED, WAITING = envelope.NEW, envelope.LISTED, envelope.WAITING
 local DELAYED, IN_FLIGHT, GONE = envelope.DELAYED, envelope.IN_FLIGHT, envelope.GONE
-local fifo = queue.rules.fifo
+local fifo, add, digits = queue.rules.fifo, bulk.add, bulk.digits
 
 local places = {
   -- A FIFO queue's delay applies to stored messages too, so their scores leave it out.
   delay_offset = fifo and queue.rules.delay or 0,
   -- The groups whose right to deliver may have changed, in order and as a set.
   touched = {},
+  -- The grouped messages that this script has moved, by id.
+  moved = {},
 }
 
 function places.touch(group)
@@ -34,26 +37,42 @@ local function index_of(message, place)
 end
 
 -- A FIFO message keeps its spot in its group's line while it is hidden, and so blocks the rest.
-local function stands_in_line(place)
-  return place == WAITING or (fifo and (place == IN_FLIGHT or place == DELAYED))
-end
+local STANDS_IN_LINE = { [WAITING] = true, [IN_FLIGHT] = fifo or nil, [DELAYED] = fifo or nil }
 
 local function regroup(message, from, to, adds, removes, busy)
   local group = message.group
-  if stands_in_line(from) ~= stands_in_line(to) then
+  if STANDS_IN_LINE[from] ~= STANDS_IN_LINE[to] then
     local spot = struct.pack('>sI6c16', group, message.sequence, message.id)
-    if stands_in_line(to) then
-      bulk.add(adds, 'ZADD', keys.lines, 0, spot)
+    if STANDS_IN_LINE[to] then
+      add(adds, 'ZADD', keys.lines, '0', spot)
     else
-      bulk.add(removes, 'ZREM', keys.lines, spot)
+      add(removes, 'ZREM', keys.lines, spot)
     end
   end
   if (from == IN_FLIGHT) ~= (to == IN_FLIGHT) then
+    if not busy[group] then
+      busy[#busy + 1] = group
+    end
     busy[group] = (busy[group] or 0) + (to == IN_FLIGHT and 1 or -1)
   end
+  places.moved[message.id] = message
   places.touch(group)
 end
 
+-- `changes` lists groups, and holds for each the change in its messages in flight.
+local function count_busy(changes, adds, removes)
+  local counts = redis.call('HMGET', keys.busy, unpack(changes))
+  for i, group in ipairs(changes) do
+    local count = (counts[i] or 0) + changes[group]
+    if count == 0 then
+      add(removes, 'HDEL', keys.busy, group)
+    else
+      add(adds, 'HSET', keys.busy, group, digits(count))
+    end
+  end
+end
+
+-- Returns the envelope, if the place needs one.
 local function enter(message, place, adds)
   local score = message.due_at
   if place == IN_FLIGHT then
@@ -68,39 +87,45 @@ local function enter(message, place, adds)
   end
 
   if place == LISTED then
-    bulk.add(adds, 'RPUSH', keys.ready, envelope.pack_ticket(message))
-  else
-    message.packed = envelope.pack(message)
-    bulk.add(adds, 'HSET', keys.envelopes, message.id, message.packed)
-    bulk.add(adds, 'ZADD', index_of(message, place), score, message.id)
+    add(adds, 'RPUSH', keys.ready, envelope.pack_ticket(message))
+    return nil
   end
+  local packed = envelope.pack(message)
+  add(adds, 'HSET', keys.envelopes, message.id, packed)
+  add(adds, 'ZADD', index_of(message, place), digits(score), message.id)
+  return packed
 end
 
--- Takes each message from the place that it names to `to`; GONE removes its record too.
+-- Takes each message from the place that it names to `to`; GONE removes its record too. Returns
+-- their new envelopes.
 -- Tickets can only leave from the head of the list, so a script must move a prefix of them.
 function places.move(messages, to)
-  local adds, removes, busy, tickets = {}, {}, {}, 0
-  for _, message in ipairs(messages) do
+  if #messages == 0 then
+    return messages
+  end
+  local adds, removes, busy, tickets, envelopes = {}, {}, {}, 0, {}
+  for i = 1, #messages do
+    local message = messages[i]
     local from, id = message.place, message.id
     message.place = to
     if from == NEW or (to == GONE and not message.is_orphan) then
       queue.account('live_bytes', message.size, from == NEW and 1 or -1)
     end
     if to == GONE then
-      bulk.add(removes, 'HDEL', keys.records, id)
+      add(removes, 'HDEL', keys.records, id)
       if message.source ~= '' then
-        bulk.add(removes, 'ZREM', keys.guests, id)
+        add(removes, 'ZREM', keys.guests, id)
       end
     else
-      enter(message, to, adds)
+      envelopes[i] = enter(message, to, adds)
     end
 
     if from == LISTED then
       tickets = tickets + 1
     elseif from ~= NEW and from ~= to then
-      bulk.add(removes, 'ZREM', index_of(message, from), id)
+      add(removes, 'ZREM', index_of(message, from), id)
       if to == GONE or to == LISTED then
-        bulk.add(removes, 'HDEL', keys.envelopes, id)
+        add(removes, 'HDEL', keys.envelopes, id)
       end
     end
     if message.group ~= '' then
@@ -108,16 +133,15 @@ function places.move(messages, to)
     end
   end
 
+  if #busy > 0 then
+    count_busy(busy, adds, removes)
+  end
   bulk.run(adds)
   bulk.run(removes)
   if tickets > 0 then
     redis.call('LTRIM', keys.ready, tickets, -1)
   end
-  for group, change in pairs(busy) do
-    if redis.call('HINCRBY', keys.busy, group, change) == 0 then
-      redis.call('HDEL', keys.busy, group)
-    end
-  end
+  return envelopes
 end
 
 -- Makes messages ready. Only those with no history get a ticket: a ticket cannot be found by id.
@@ -136,9 +160,9 @@ function places.take_in(messages)
   local adds = {}
   for _, message in ipairs(messages) do
     message.place, message.bound_for = NEW, ''
-    bulk.add(adds, 'HSET', keys.records, message.id, message.record)
+    add(adds, 'HSET', keys.records, message.id, message.record)
     if message.source ~= '' then
-      bulk.add(adds, 'ZADD', keys.guests, queue.next_serial(), message.id)
+      add(adds, 'ZADD', keys.guests, queue.next_serial(), message.id)
     end
   end
   bulk.run(adds)

@@ -66,9 +66,10 @@ function queue.afford(size)
   return true
 end
 
--- Counts a record of `size` bytes into (1) or out of (-1) 'live_bytes' or 'dead_bytes'.
-function queue.account(kind, size, sign)
-  growth[kind] = growth[kind] + sign * (size + OVERHEAD)
+-- Counts `count` records, of `size` bytes in all, into 'live_bytes' or 'dead_bytes'; or out of it,
+-- if `count` is negative.
+function queue.account(kind, size, count)
+  growth[kind] = growth[kind] + (count < 0 and -size or size) + count * OVERHEAD
 end
 
 -- Adds to 'sent', 'deleted', 'expired' or 'dead_lettered'.

@@ -51,9 +51,11 @@ function ready.write_off(message)
     queue.orphans, message.is_orphan = queue.orphans - 1, true
     return true
   end
-  local has_expired = queue.expires_at(message) <= clock.now
-  queue.tally('expired', has_expired and 1 or 0)
-  return has_expired
+  if queue.expires_at(message) > clock.now then
+    return false
+  end
+  queue.tally('expired', 1)
+  return true
 end
 
 function ready.count()

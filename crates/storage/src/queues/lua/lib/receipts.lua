@@ -4,23 +4,24 @@ local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
 
--- The outcomes of using a receipt; `outcome` in receipt.rs reads them.
+-- The outcomes of using a receipt, a byte each; `outcome` in receipt.rs reads them.
 local receipts = {
-  DONE = 0,
-  FOREIGN = 1, -- from an earlier queue of this name
-  STALE = 2,
-  GONE = 3,
-  TOO_LONG = 4,
+  DONE = '\0',
+  FOREIGN = '\1', -- from an earlier queue of this name
+  STALE = '\2',
+  GONE = '\3',
+  TOO_LONG = '\4',
 }
 
--- Each argument is a generation, an id, a lease, whether SQS's rules apply, and a timeout.
--- Each receipt gets the live message of its id as `message`, if there is one.
-function receipts.from_arguments()
-  local list, ids = {}, {}
-  for i, argument in ipairs(ARGV) do
-    local generation, id, lease, sqs, timeout = struct.unpack('>c8c16c8BI4', argument)
-    list[i] = { foreign = generation ~= queue.generation, id = id, lease = lease, sqs = sqs == 1, timeout = timeout }
-    ids[i] = id
+-- Each receipt is packed as a generation, an id, a lease, whether SQS's rules apply, and a timeout.
+-- It gets the live message of its id as `message`, if there is one.
+function receipts.read(packed)
+  local list, ids, at = {}, {}, 1
+  while at <= #packed do
+    local generation, id, lease, sqs, timeout
+    generation, id, lease, sqs, timeout, at = struct.unpack('>c8c16c8BI4', packed, at)
+    ids[#ids + 1] = id
+    list[#ids] = { foreign = generation ~= queue.generation, id = id, lease = lease, sqs = sqs == 1, timeout = timeout }
   end
   local _, by_id = envelope.load(keys.envelopes, ids)
   for _, receipt in ipairs(list) do

@@ -1,5 +1,4 @@
 -- Chooses the messages that leave a queue next.
-local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
@@ -18,33 +17,31 @@ local function sift(candidates)
     elseif not queue.afford(message.size) then
       break
     else
-      table.insert(queue.is_exhausted(message) and exhausted or fit, message)
+      local verdict = queue.is_exhausted(message) and exhausted or fit
+      verdict[#verdict + 1] = message
     end
   end
   places.move(gone, envelope.GONE)
-  dead.park(exhausted, envelope.DEAD)
+  if #exhausted > 0 then
+    require('queues.dead').park(exhausted, envelope.DEAD)
+  end
 
   passed_over = passed_over + math.max(#gone + #exhausted, #fit == 0 and 1 or 0)
   queue.behind = queue.behind or passed_over >= queue.STEP
   return fit
 end
 
--- One round of turns. FIFO drains one group; otherwise the groups share what is wanted.
+-- One round of turns. A FIFO group that delivers leaves the ring by itself.
 local function next_in_turn(wanted)
-  local turns = redis.call('ZRANGE', keys.ring, 0, queue.rules.fifo and 0 or wanted - 1)
-  local candidates = {}
-  for _, group in ipairs(turns) do
-    for _, message in ipairs(groups.next_messages(group, math.floor(wanted / #turns))) do
-      candidates[#candidates + 1] = message
-    end
+  local turns = redis.call('ZRANGE', keys.ring, 0, wanted - 1)
+  if #turns == 0 then
+    return turns, true
   end
-  local fit = sift(candidates)
-  for i, message in ipairs(fit) do
-    if i == 1 or fit[i - 1].group ~= message.group then
-      groups.send_to_back(message.group)
-    end
+  local fit = sift(groups.next_messages(turns, wanted))
+  if not queue.rules.fifo then
+    groups.end_turns(fit)
   end
-  return fit, #turns == 0
+  return fit, false
 end
 
 local function next_ungrouped(wanted)
@@ -55,14 +52,12 @@ end
 -- Hands up to `wanted` messages to `consume`, in rounds. It must move each of them elsewhere.
 return function(wanted, consume)
   local next_round = next_ungrouped
-  if redis.call('EXISTS', keys.ring) == 1 then
+  if queue.rules.fifo then
     next_round = next_in_turn
-    if not queue.rules.fifo then
-      places.touch('')
-      groups.review()
-    end
-  elseif queue.rules.fifo then
-    return
+  elseif redis.call('EXISTS', keys.ring) == 1 then
+    next_round = next_in_turn
+    places.touch('')
+    groups.review()
   end
 
   local out_of_bounds = queue.behind

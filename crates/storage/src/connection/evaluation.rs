@@ -1,0 +1,56 @@
+//! One run of a script, as it is put to a node.
+
+use std::time::Duration;
+
+use fred::{
+    error::Error,
+    types::{Key, Value},
+};
+
+use super::{COMMAND_TIMEOUT, link::Link};
+use crate::{reply::Reply, script::Script};
+
+pub struct Evaluation<'a> {
+    pub(super) script: &'a Script,
+    pub(super) keys: Vec<Key>,
+    args: Vec<Value>,
+    timeout: Duration,
+    preface: Option<(&'static str, Vec<Value>)>,
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn new(script: &'a Script, keys: Vec<Key>, args: Vec<Value>) -> Self {
+        Self { script, keys, args, timeout: COMMAND_TIMEOUT, preface: None }
+    }
+
+    pub fn within(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Runs a command just ahead of the script. Either both run or neither does.
+    pub fn after(self, command: &'static str, args: Vec<Value>) -> Self {
+        Self { preface: Some((command, args)), ..self }
+    }
+
+    pub(super) async fn send(&self, link: &Link) -> Result<Reply, Error> {
+        let bundle = self.script.bundle();
+        let with_source = || self.words(bundle.source.clone().into());
+        if let Some(preface) = &self.preface {
+            // An EVALSHA could fail with the first command already done.
+            return link.transact([preface.clone(), ("EVAL", with_source())], self.timeout).await;
+        }
+        match link.send("EVALSHA", self.words(bundle.sha1.clone().into()), self.timeout).await {
+            // The script surely did not run, and EVAL caches it on the one node that needs it.
+            Err(error) if error.details().starts_with("NOSCRIPT") => {
+                link.send("EVAL", with_source(), self.timeout).await
+            }
+            result => result,
+        }
+    }
+
+    fn words(&self, script: Value) -> Vec<Value> {
+        let keys = self.keys.iter().map(|key| Value::Bytes(key.inner().clone()));
+        let start = [script, (self.keys.len() as u32).into()];
+        start.into_iter().chain(keys).chain(self.args.iter().cloned()).collect()
+    }
+}
