@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures_util::{TryStreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde_json::Value;
 use tokio::{sync::mpsc, time::sleep};
 
@@ -14,7 +14,10 @@ use crate::{
     measure::{Plan, Sorted},
     process::Disk,
     report::{self, Aim, Report, grouped, millis},
-    systems::{rest::Queue, usher::Usher},
+    systems::{
+        rest::{Queue, Rest},
+        usher::Usher,
+    },
 };
 
 const LONGEST_WAIT_SECONDS: u32 = 60;
@@ -23,70 +26,38 @@ const PAUSE: Duration = Duration::from_millis(2);
 
 /// A server on which polls are parked, spread evenly over its queues.
 struct Lot {
-    name: String,
     usher: Usher,
     tenant_id: String,
     queues: Vec<Queue>,
 }
 
 pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    let quiet = Lot::open(1).await?;
+    let (quiet, ledger) = (Lot::open(1).await?, Ledger::new(BODY_BYTES));
     sleep(bench.plan.length).await;
     let idle = quiet.usher.process.memory() as f64 / 1e6;
     report.note("An idle server's memory, without its store", idle, Aim::AtMost(40.0), " MB");
+    // Not in turns with the others, whose parked polls would slow it too.
+    let lone = quiet.time_sends(bench.plan, &ledger, async || Some(Instant::now())).await?;
 
-    let (ledger, mut rows) = (Ledger::new(BODY_BYTES), Vec::new());
-    for queues in [1, bench.crowd] {
-        let lot = Lot::open(queues).await?;
-        let (polls, memory_before) =
-            (format!("{} polls {}", grouped(bench.crowd), lot.name), lot.usher.process.memory());
-        let (arrival, mut arrivals) = mpsc::unbounded_channel();
-        let mut consumers = Vec::new();
-        for queue in lot.queues.iter().cycle().take(bench.crowd) {
-            consumers.push(queue.connect().await?);
-        }
-        let consumers = consumers.into_iter().map(async |mut consumer| -> Result<()> {
-            loop {
-                if consumer.consume(1, &ledger).await? > 0 {
-                    arrival.send(Instant::now())?;
-                }
-            }
-        });
-        let measure = async {
-            lot.wait_for_polls(bench.crowd).await?;
-            let each =
-                lot.usher.process.memory().saturating_sub(memory_before) / bench.crowd as u64;
-            report.note(
-                &format!("Memory for each of {polls}"),
-                each as f64 / 1e3,
-                Aim::AtMost(30.0),
-                " KB",
-            );
-            let (mut lone, mut delivered) = (Vec::new(), Vec::new());
-            for _ in 0..bench.plan.runs {
-                lone.extend(
-                    quiet.time_sends(bench.plan, &ledger, async || Some(Instant::now())).await?,
-                );
-                delivered.extend(
-                    lot.time_sends(bench.plan, &ledger, async || arrivals.recv().await).await?,
-                );
-            }
-            anyhow::Ok([lone, delivered].map(Sorted::new))
-        };
-        let [lone, delivered] = tokio::select! {
-            times = measure => times?,
-            failure = consumers.collect::<FuturesUnordered<_>>().try_collect() => return failure,
-        };
-        let ratio = delivered.percentile(99).div_duration_f64(lone.percentile(99));
-        let what = format!("p99 from a send to one of {polls}, against a lone send's");
-        report.note(&what, ratio, Aim::AtMost(5.0), "×");
-        for (name, times) in
-            [("A lone send".into(), lone), (format!("To one of {polls}"), delivered)]
-        {
-            rows.push([name, millis(times.median()), millis(times.percentile(99))]);
-        }
+    let row = |name: &str, times: &Sorted<Duration>| {
+        let [p50, p99, slowest] = [50, 99, 100].map(|percent| millis(times.percentile(percent)));
+        [name.into(), p50, p99, slowest]
+    };
+    let mut rows = vec![row("A lone send, until its own reply", &lone)];
+    for (queues, place) in [(1, "on one queue"), (bench.crowd, "on a queue each")] {
+        let polls = format!("{} polls {place}", grouped(bench.crowd));
+        let (bytes_each, times) = Lot::open(queues).await?.measure(bench, &ledger).await?;
+        let ratio = times.percentile(99).div_duration_f64(lone.percentile(99));
+        report.note(&format!("{polls}: p99 against a lone send's"), ratio, Aim::AtMost(5.0), "×");
+        report.note(
+            &format!("{polls}: memory for each"),
+            bytes_each / 1e3,
+            Aim::AtMost(30.0),
+            " KB",
+        );
+        rows.push(row(&format!("With {polls}"), &times));
     }
-    report::table("From a send to a parked consumer's reply", ["", "p50", "p99"], rows);
+    report::table("From a send to a parked consumer's reply", ["", "p50", "p99", "Slowest"], rows);
     Ok(())
 }
 
@@ -99,8 +70,33 @@ impl Lot {
             queue.wait_seconds = LONGEST_WAIT_SECONDS;
             queues.push(queue);
         }
-        let name = if count == 1 { "on one queue" } else { "on a queue each" }.into();
-        Ok(Self { name, usher, tenant_id: tenant.id, queues })
+        Ok(Self { usher, tenant_id: tenant.id, queues })
+    }
+
+    /// Returns the bytes that a parked poll takes, and the time that each message took.
+    async fn measure(&self, bench: &Bench, ledger: &Ledger) -> Result<(f64, Sorted<Duration>)> {
+        let (arrival, mut arrivals) = mpsc::unbounded_channel();
+        let consume = async |mut consumer: Rest<'_>| -> Result<()> {
+            loop {
+                if consumer.consume(1, ledger).await? > 0 {
+                    arrival.send(Instant::now())?;
+                }
+            }
+        };
+        let (memory_before, mut consumers) = (self.usher.process.memory(), FuturesUnordered::new());
+        for queue in self.queues.iter().cycle().take(bench.crowd) {
+            consumers.push(consume(queue.connect().await?));
+        }
+        let measure = async {
+            self.wait_for_polls(bench.crowd).await?;
+            let times = self.time_sends(bench.plan, ledger, async || arrivals.recv().await).await?;
+            let memory = self.usher.process.memory().saturating_sub(memory_before);
+            Ok((memory as f64 / bench.crowd as f64, times))
+        };
+        tokio::select! {
+            outcome = measure => outcome,
+            Some(Err(error)) = consumers.next() => Err(error),
+        }
     }
 
     async fn wait_for_polls(&self, count: usize) -> Result<()> {
@@ -120,15 +116,15 @@ impl Lot {
         plan: Plan,
         ledger: &Ledger,
         mut end: impl AsyncFnMut() -> Option<Instant>,
-    ) -> Result<Vec<Duration>> {
+    ) -> Result<Sorted<Duration>> {
         let (mut producer, mut times, began) =
             (self.queues[0].connect().await?, Vec::new(), Instant::now());
-        while began.elapsed() < plan.length {
+        while times.is_empty() || began.elapsed() < plan.length * plan.runs as u32 {
             sleep(PAUSE).await;
             let sent_at = Instant::now();
             producer.send(1, ledger).await?;
             times.push(end().await.context("the consumers have gone")? - sent_at);
         }
-        Ok(times)
+        Ok(Sorted::new(times))
     }
 }

@@ -7,10 +7,15 @@ use crate::{
     life_cycle::{BODY_BYTES, Load},
     process::Disk,
     report::{self, Aim, Report, grouped},
-    systems::{SYNCED, rest::Queue, usher::Usher},
+    systems::{
+        SYNCED,
+        rest::{Groups, Queue},
+        usher::Usher,
+    },
 };
 
 const TENANTS: usize = 8;
+const BATCH: usize = 10;
 const GROUPS: usize = 1000;
 const LARGE_BODY_BYTES: usize = 64 * 1024;
 const PLAIN: &str = "one queue";
@@ -49,9 +54,13 @@ async fn many_queues(
 }
 
 async fn batches(bench: &Bench, report: &mut Report, usher: &Usher, plain: &[Queue]) -> Result<()> {
-    let load = || Load::usual(10);
-    let mut fifo = [Queue::create(&usher.tenant("fifo").await?.target, "bench.fifo").await?];
-    fifo[0].groups = Some(GROUPS);
+    let load = || Load::usual(BATCH);
+    let (tenant, mut fifo) = (usher.tenant("fifo").await?.target, Vec::new());
+    for run in [BATCH, 1] {
+        let mut queue = Queue::create(&tenant, &format!("runs-of-{run}.fifo")).await?;
+        queue.groups = Some(Groups { count: GROUPS, run });
+        fifo.push(queue);
+    }
 
     // These two have servers of their own, or the plain queue would be beside them too.
     let (deep, backlog) = (Usher::start(Disk::AsItIs).await?, load());
@@ -72,17 +81,19 @@ async fn batches(bench: &Bench, report: &mut Report, usher: &Usher, plain: &[Que
     let names = [
         format!("a backlog of {}", grouped(bench.backlog)),
         format!("{} idle queues beside it", grouped(bench.crowd)),
-        format!("FIFO with {} groups", grouped(GROUPS)),
+        format!("FIFO, each batch to one of {} groups", grouped(GROUPS)),
+        format!("FIFO, each message to one of {} groups", grouped(GROUPS)),
     ];
     let entrants = vec![
         usher.entrant(PLAIN, load(), plain),
         deep.entrant(&names[0], backlog, &deep_queue),
         crowded.entrant(&names[1], load(), &busy_queue),
-        usher.entrant(&names[2], load(), &fifo),
+        usher.entrant(&names[2], load(), &fifo[..1]),
+        usher.entrant(&names[3], load(), &fifo[1..]),
     ];
     let scores = bench.plan.compare(entrants).await?;
     report::scores("Backlog, idle queues and FIFO, batch 10", "Messages", &scores);
-    for (name, least) in names.iter().zip([0.85, 0.85, 0.5]) {
+    for (name, least) in names.iter().zip([0.85, 0.85, 0.5, 0.5]) {
         report.ratio("Batch 10", &scores, [name, PLAIN], least);
     }
     Ok(())

@@ -17,9 +17,15 @@ const LARGEST_BATCH: usize = 100;
 pub struct Queue {
     tenant: Target,
     pub path: String,
-    /// Each message goes to the next of this many groups.
-    pub groups: Option<usize>,
+    pub groups: Option<Groups>,
     pub wait_seconds: u32,
+}
+
+/// Messages go to `count` groups in turn, `run` of them to each.
+#[derive(Clone, Copy)]
+pub struct Groups {
+    pub count: usize,
+    pub run: usize,
 }
 
 pub struct Rest<'a> {
@@ -98,8 +104,8 @@ impl Rest<'_> {
     fn write_message(&mut self, ledger: &Ledger) -> std::fmt::Result {
         let body = ledger.issue();
         write!(self.request, r#"{{"messageBody":"{body}""#)?;
-        if let Some(groups) = self.queue.groups {
-            write!(self.request, r#","groupId":"group-{}""#, body.serial % groups)?;
+        if let Some(Groups { count, run }) = self.queue.groups {
+            write!(self.request, r#","groupId":"group-{}""#, body.serial / run % count)?;
         }
         self.request.write_char('}')
     }

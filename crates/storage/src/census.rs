@@ -4,7 +4,7 @@
 use std::{cmp::Reverse, time::Duration};
 
 use futures_util::future::try_join_all;
-use usher_domain::{Result, locks::Lock, queues::Queue, rooms::Room, tenants::TenantId};
+use usher_domain::{Result, queues::Queue, rooms::Room, tenants::TenantId};
 
 use crate::{
     Partition, Store, Work,
@@ -25,7 +25,7 @@ pub struct Census {
     /// Those that hold the most bytes, or for locks have the most waiters.
     pub queues: Vec<(TenantId, Queue)>,
     pub rooms: Vec<(TenantId, Room)>,
-    pub locks: Vec<(TenantId, Lock)>,
+    pub lock_waiters: Vec<(TenantId, u64)>,
     pub reaper_lag: Duration,
     pub memory_used: u64,
     pub memory_cap: Option<u64>,
@@ -58,27 +58,24 @@ impl Store {
             }
         }
 
-        let (mut queues, mut rooms, mut locks) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut queues, mut rooms) = (Vec::new(), Vec::new());
         for (mut things, limit) in ranked.into_iter().zip(DESCRIBED) {
             things.sort_unstable();
-            for (_, address) in things.into_iter().take(limit) {
-                let tenant: TenantId = address.split(':').nth(1).unwrap_or_default().parse()?;
-                match self.work_at(&address)? {
+            for (Reverse(size), address) in things.into_iter().take(limit) {
+                let (tenant, work) = self.work_at(&address)?;
+                match work {
                     Work::Queue(queue) => {
                         queues.push(of(tenant, async move { queue.describe().await }))
                     }
                     Work::Room(room) => {
                         rooms.push(of(tenant, async move { room.describe().await }))
                     }
-                    Work::Lock(lock) => {
-                        locks.push(of(tenant, async move { lock.describe().await }))
-                    }
+                    Work::Lock(_) => census.lock_waiters.push((tenant, size)),
                 }
             }
         }
         census.queues = try_join_all(queues).await?.into_iter().flatten().collect();
         census.rooms = try_join_all(rooms).await?.into_iter().flatten().collect();
-        census.locks = try_join_all(locks).await?.into_iter().flatten().collect();
         Ok(census)
     }
 }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use tokio::{sync::watch, time::Instant};
-use usher_domain::Result;
+use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
     Partition, Store, keys, locks::LockStore, queues::QueueStore, reply::unexpected,
@@ -70,23 +70,23 @@ impl Store {
                 due.next_in = Some(Duration::from_millis(wait));
                 break;
             }
-            due.now.push(self.work_at(&address.parse::<String>()?)?);
+            due.now.push(self.work_at(&address.parse::<String>()?)?.1);
         }
         Ok(due)
     }
 
-    pub(crate) fn work_at(&self, address: &str) -> Result<Work> {
-        match address.splitn(3, ':').collect::<Vec<_>>()[..] {
-            ["queue", tenant, name] => {
-                Ok(Work::Queue(self.tenant(tenant.parse()?).queue(name.parse()?)))
-            }
-            ["room", tenant, name] => {
-                Ok(Work::Room(self.tenant(tenant.parse()?).room(name.parse()?)))
-            }
-            ["lock", tenant, name] => {
-                Ok(Work::Lock(self.tenant(tenant.parse()?).lock(name.parse()?)))
-            }
-            _ => Err(unexpected("an address")),
-        }
+    /// The thing at an address, and whose it is.
+    pub(crate) fn work_at(&self, address: &str) -> Result<(TenantId, Work)> {
+        let [kind, tenant, name] = address.splitn(3, ':').collect::<Vec<_>>()[..] else {
+            return Err(unexpected("an address"));
+        };
+        let tenant = self.tenant(tenant.parse()?);
+        let work = match kind {
+            "queue" => Work::Queue(tenant.queue(name.parse()?)),
+            "room" => Work::Room(tenant.room(name.parse()?)),
+            "lock" => Work::Lock(tenant.lock(name.parse()?)),
+            _ => return Err(unexpected("an address")),
+        };
+        Ok((tenant.id, work))
     }
 }

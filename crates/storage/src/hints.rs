@@ -4,38 +4,56 @@ use std::time::Duration;
 
 use fred::prelude::{EventInterface, PubsubInterface};
 use tokio::{
-    sync::broadcast::error::RecvError,
-    time::{MissedTickBehavior, interval, sleep},
+    sync::{Notify, broadcast::error::RecvError},
+    time::{MissedTickBehavior, interval, sleep, timeout},
 };
 
 use crate::{Partition, Store, keys};
 
-/// The longest that a lost hint can leave a parked call asleep.
+/// The rest between two rounds of re-checks, which find what lost hints were about.
 const RECHECK: Duration = Duration::from_secs(3);
+/// A round wakes 2,000 topics a second, so that thousands of idle queues never fill the store's time.
+const TOPICS_AT_ONCE: usize = 8;
+const PACE: Duration = Duration::from_millis(4);
 const RESUBSCRIBE_DELAY: Duration = Duration::from_millis(200);
 
 pub async fn listen(store: Store) {
+    let were_lost = Notify::new();
     let subscribe = async {
         loop {
-            listen_until_cut_off(&store).await;
+            listen_until_cut_off(&store, &were_lost).await;
             sleep(RESUBSCRIBE_DELAY).await;
         }
     };
     let recheck = async {
         loop {
-            sleep(RECHECK).await;
-            store.0.parking.wake_one_everywhere();
+            let _ = timeout(RECHECK, were_lost.notified()).await;
+            wake_one_everywhere(&store).await;
         }
     };
     tokio::join!(subscribe, recheck);
 }
 
+/// One is enough: a call that leaves work behind wakes the next.
+async fn wake_one_everywhere(store: &Store) {
+    let mut pace = interval(PACE);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    for topics in store.0.parking.topics().chunks(TOPICS_AT_ONCE) {
+        pace.tick().await;
+        topics.iter().for_each(|topic| store.0.parking.wake(topic, 1));
+    }
+}
+
 /// Any primary will do, since a Cluster passes what is published to all its nodes.
-async fn listen_until_cut_off(store: &Store) -> Option<()> {
-    let (address, link) = store.redis().open_link().await?;
+async fn listen_until_cut_off(store: &Store, were_lost: &Notify) -> Option<()> {
+    let (address, link) = store.redis().open_link_for_hints().await?;
     let mut hints = link.client.message_rx();
     link.client.subscribe(keys::HINTS_CHANNEL).await.ok()?;
-    assume_hints_were_lost(store);
+    let assume_hints_were_lost = || {
+        were_lost.notify_one();
+        Partition::all().for_each(|partition| store.0.alarms.set(partition, Duration::ZERO));
+    };
+    assume_hints_were_lost();
 
     let mut checks = interval(RECHECK / 3);
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -43,18 +61,13 @@ async fn listen_until_cut_off(store: &Store) -> Option<()> {
         tokio::select! {
             hint = hints.recv() => match hint {
                 Ok(hint) => _ = hint.value.as_str().and_then(|text| dispatch(store, &text)),
-                Err(RecvError::Lagged(_)) => assume_hints_were_lost(store),
+                Err(RecvError::Lagged(_)) => assume_hints_were_lost(),
                 Err(RecvError::Closed) => return None,
             },
             () = link.closed.cancelled() => return None,
             _ = checks.tick() => store.redis().is_primary(&address).then_some(())?,
         }
     }
-}
-
-fn assume_hints_were_lost(store: &Store) {
-    store.0.parking.wake_one_everywhere();
-    Partition::all().for_each(|partition| store.0.alarms.set(partition, Duration::ZERO));
 }
 
 fn dispatch(store: &Store, hint: &str) -> Option<()> {

@@ -3,7 +3,7 @@
 //! The first braces in a key are its Cluster hash tag. A name comes only after the tenant and the
 //! tag, and before a last part with no colon, so no name can reach another's key or slot.
 
-use std::fmt;
+use std::{fmt, iter};
 
 use bytes::{BufMut, BytesMut};
 use fred::types::Key;
@@ -23,11 +23,14 @@ const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 const RECORDS: &str = "records";
 const LONGEST_PART: usize = "dead_envelopes".len();
 
+/// How many of a queue's keys, from the first, a send of plain messages may touch.
+pub const PLAIN_SEND_KEYS: usize = 7;
+
 const QUEUE_PARTS: [&str; 19] = [
     "meta",
     RECORDS,
-    "envelopes",
     "ready",
+    "envelopes",
     "returned",
     "delayed",
     "in_flight",
@@ -128,23 +131,19 @@ impl Kind {
     }
 
     /// All that a script on the thing may touch.
-    pub fn keys(self, tenant: &TenantId, name: &str) -> Vec<Key> {
+    pub fn keys(self, tenant: &TenantId, name: &str) -> impl Iterator<Item = Key> {
         let (partition, prefix) = self.place(tenant, name);
-        // One allocation holds them all, since this is done for every script.
+        let shared =
+            [guard(partition), due(partition), usage(tenant, partition), self.ranking(partition)];
+        // They share one allocation, since this is done for every script.
         let mut text = BytesMut::with_capacity(self.parts().len() * (prefix.len() + LONGEST_PART));
-        let own = self.parts().iter().map(|part| {
+        let own = self.parts().iter().map(move |part| {
             [&prefix, *part].iter().for_each(|piece| text.put_slice(piece.as_bytes()));
             Key::from(text.split().freeze())
         });
-        let shared = [
-            self.catalog(tenant, partition),
-            due(partition),
-            usage(tenant, partition),
-            self.ranking(partition),
-        ];
+        let catalog = iter::once_with(move || self.catalog(tenant, partition));
         let fence = (self == Self::Lock).then(|| format!("usher:{partition}:fence"));
-        own.chain(shared.into_iter().chain(fence).chain([guard(partition)]).map(Key::from))
-            .collect()
+        shared.into_iter().map(Key::from).chain(own).chain(catalog.chain(fence).map(Key::from))
     }
 
     /// The thing's partition, and how its own keys begin.
@@ -202,7 +201,7 @@ mod tests {
     use super::*;
 
     fn orders() -> Vec<Key> {
-        Kind::Queue.keys(&"123456789012".parse().unwrap(), "orders")
+        Kind::Queue.keys(&"123456789012".parse().unwrap(), "orders").collect()
     }
 
     #[test]
@@ -213,10 +212,9 @@ mod tests {
             include_str!("locks/lua/lib/keys.lua"),
         ];
         for (kind, lua) in Kind::ALL.into_iter().zip(files) {
-            for (position, part) in
-                kind.parts().iter().chain(&["catalog", "due", "usage", "ranking"]).enumerate()
-            {
-                assert!(lua.contains(&format!("  {part} = KEYS[{}],", position + 1)), "{part}");
+            let parts = [&["due", "usage", "ranking"], kind.parts(), &["catalog"]].concat();
+            for (part, position) in parts.iter().zip(2..) {
+                assert!(lua.contains(&format!("  {part} = KEYS[{position}],")), "{part}");
             }
         }
     }
@@ -230,6 +228,6 @@ mod tests {
 
     #[test]
     fn the_partition_hash_is_stable() {
-        assert_eq!(orders()[0].as_str(), Some("tenant:123456789012:{p16}:queue:orders:meta"));
+        assert_eq!(orders()[4].as_str(), Some("tenant:123456789012:{p16}:queue:orders:meta"));
     }
 }

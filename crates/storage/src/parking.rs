@@ -46,11 +46,6 @@ impl Parking {
     pub fn topics(&self) -> Vec<String> {
         self.0.lock().keys().cloned().collect()
     }
-
-    /// One is enough: a call that leaves work behind wakes the next.
-    pub fn wake_one_everywhere(&self) {
-        self.0.lock().values().for_each(|topic| topic.bell.notify_one());
-    }
 }
 
 impl Spot<'_> {

@@ -11,8 +11,13 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
-    Durability, Endpoint, Secret, connection::Connection, due::Alarms, hints, locks, migrations,
-    parking::Parking, queues, rooms, tenants::Meters,
+    Durability, Endpoint, Secret,
+    connection::{Connection, unanswered},
+    due::Alarms,
+    hints, locks, migrations,
+    parking::Parking,
+    queues, rooms,
+    tenants::Meters,
 };
 
 const OWNERSHIP_CHECK: Duration = Duration::from_secs(2);
@@ -147,6 +152,14 @@ impl Store {
 
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.0.writes.spawn_on(work, &self.0.runtime);
+    }
+
+    /// If the caller stops waiting, `work` still runs to its end, and its outcome is dropped.
+    pub(crate) async fn finish_regardless<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.0.writes.spawn_on(work, &self.0.runtime).await.map_err(|_| unanswered())?
     }
 }
 

@@ -14,6 +14,13 @@ pub use listing::ListQuery;
 pub use middleware::{Quiet, RequestId, around_request};
 pub use peer::Peer;
 pub use problem::{ApiError, ApiResult, Problem, no_such_route, public_detail};
+use serde::Serialize;
+use usher_domain::{Error, Result};
+
+/// For replies that carry messages. serde_json escapes their bodies a byte at a time.
+pub fn bulk_json(reply: &impl Serialize) -> Result<Vec<u8>> {
+    sonic_rs::to_vec(reply).map_err(|error| Error::internal(error.to_string()))
+}
 
 /// Serves a page whose links are relative, so that it works under a proxy's path prefix.
 pub fn static_page(

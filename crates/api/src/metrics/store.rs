@@ -117,8 +117,8 @@ impl Page {
             "Waiters on a tenant's most contended locks.",
             &["tenant"],
         )?;
-        for (tenant, lock) in &census.locks {
-            waiters.with_label_values(&[tenant.as_str()]).add(lock.waiter_count as f64);
+        for (tenant, count) in &census.lock_waiters {
+            waiters.with_label_values(&[tenant.as_str()]).add(*count as f64);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use actix_web::web::Json;
+use actix_web::{HttpResponse, http::header::ContentType, web::Json};
 use serde::{Deserialize, Serialize};
 use usher_domain::{
     AtMost, Result,
@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use crate::{
     auth::{Caller, may},
-    http::{ApiResult, Body, Problem, Quiet},
+    http::{ApiResult, Body, Problem, Quiet, bulk_json},
 };
 
 type Handles = AtMost<String, BATCH_ITEMS>;
@@ -69,7 +69,7 @@ pub struct Received {
 pub async fn receive_messages(
     caller: Caller<may::Receive>,
     body: Body<ReceiveMessages>,
-) -> ApiResult<Json<Received>> {
+) -> ApiResult<HttpResponse> {
     Quiet::mark(&caller.request);
     let (queue, request) = (caller.queue()?, body.read().await?);
     let wait = request.wait_seconds.map_or(0, WaitSeconds::get);
@@ -86,7 +86,8 @@ pub async fn receive_messages(
     if !leased.is_empty() {
         caller.check_again().await?;
     }
-    Ok(Json(Received { messages: leased.deliver()?, deleted }))
+    let reply = bulk_json(&Received { messages: leased.deliver()?, deleted })?;
+    Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
 }
 
 #[derive(Serialize, ToSchema)]

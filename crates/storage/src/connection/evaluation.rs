@@ -23,6 +23,11 @@ impl<'a> Evaluation<'a> {
         Self { script, keys, args, timeout: COMMAND_TIMEOUT, preface: None }
     }
 
+    pub fn with_more(mut self, args: Vec<Value>) -> Self {
+        self.args.extend(args);
+        self
+    }
+
     pub fn within(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

@@ -20,7 +20,7 @@ use super::{COMMAND_TIMEOUT, LATEST_REPLY};
 use crate::reply::Reply;
 
 const QUEUED_COMMANDS: usize = 65_536;
-const QUEUED_HINTS: usize = 4096;
+const QUEUED_HINTS: usize = 2048;
 /// For questions about the store itself, which must not hold up a failover.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -32,11 +32,18 @@ pub struct Link {
 
 impl Link {
     pub async fn open(config: Config) -> Result<Self, Error> {
-        let performance = PerformanceConfig {
-            default_command_timeout: COMMAND_TIMEOUT,
-            broadcast_channel_capacity: QUEUED_HINTS,
-            ..PerformanceConfig::default()
-        };
+        Self::open_with(config, PerformanceConfig::default()).await
+    }
+
+    /// fred gives each of its channels this much room at once, so only a subscriber asks for it.
+    pub async fn open_for_hints(config: Config) -> Result<Self, Error> {
+        let performance =
+            PerformanceConfig { broadcast_channel_capacity: QUEUED_HINTS, ..Default::default() };
+        Self::open_with(config, performance).await
+    }
+
+    async fn open_with(config: Config, mut performance: PerformanceConfig) -> Result<Self, Error> {
+        performance.default_command_timeout = COMMAND_TIMEOUT;
         let connection = ConnectionConfig {
             max_command_attempts: 1,
             max_command_buffer_len: QUEUED_COMMANDS,

@@ -128,10 +128,10 @@ impl Connection {
     }
 
     /// A connection of its own to any primary.
-    pub async fn open_link(&self) -> Option<(Address, Link)> {
+    pub async fn open_link_for_hints(&self) -> Option<(Address, Link)> {
         let address =
             self.routes.borrow().nodes().find(|node| node.link.is_open())?.address.clone();
-        let link = Link::open(self.endpoint.node(&address)).await.ok()?;
+        let link = Link::open_for_hints(self.endpoint.node(&address)).await.ok()?;
         Some((address, link))
     }
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     coalesce::{Call, Weight},
-    reply::{Reply, Token, binary, millis},
+    reply::{Reply, Token, binary, millis, unexpected},
     script::script,
     tenants::Reservation,
 };
@@ -42,7 +42,13 @@ enum MayAdd {
     Lock,
 }
 
-pub struct AttemptCall(Value);
+pub struct AttemptCall(Vec<u8>);
+
+impl AttemptCall {
+    pub fn withdrawal(claim: ClaimId, attempt: Token) -> Self {
+        Self([claim.text().as_bytes(), &attempt].concat())
+    }
+}
 
 impl Call for AttemptCall {
     type Target = LockStore;
@@ -56,7 +62,7 @@ impl Call for AttemptCall {
     async fn run(lock: &LockStore, calls: Vec<Self>) -> Result<Vec<Reply>> {
         let args = [binary(&lock.shared().server_id)]
             .into_iter()
-            .chain(calls.into_iter().map(|call| call.0));
+            .chain(calls.into_iter().map(|call| Value::Bytes(call.0.into())));
         let args: Vec<_> = args.collect();
         match lock.run(script!("lua/acquire.lua"), args.clone()).await {
             Err(error) if error.kind == ErrorKind::StoreFull => {
@@ -79,32 +85,24 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn call(&self, wait: Duration, has_gone: bool) -> AttemptCall {
+    async fn seek(&self, wait: Duration) -> Result<Option<Hold>> {
         let mut argument = self.claim.text().into_bytes();
         argument.put_slice(&self.id);
         argument.put_u32(self.request.capacity.0);
         argument.put_u32(millis(self.request.lease.get()) as u32);
         argument.put_u32(wait.as_micros().div_ceil(1000) as u32);
-        argument.put_slice(&[
-            self.request.request_id.is_some().into(),
-            has_gone.into(),
-            self.may_add as u8,
-        ]);
-        AttemptCall(Value::Bytes(argument.into()))
-    }
-
-    async fn seek(&self, wait: Duration) -> Result<Option<Hold>> {
-        let reply = self.lock.submit(self.call(wait, false)).await?;
+        argument.put_slice(&[self.request.request_id.is_some().into(), self.may_add as u8]);
+        let reply = self.lock.submit(AttemptCall(argument)).await?;
         read_hold(reply, |fence| self.lock.seal(self.claim, fence))
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
+        self.lock.shared().mailboxes.close(self.id);
         if !self.is_finished {
-            let (lock, call) = (self.lock.clone(), self.call(Duration::ZERO, true));
             // It follows this attempt's other calls down one lane. If it fails, the claim lapses.
-            self.lock.tenant.store.spawn(async move { _ = lock.submit(call).await });
+            self.lock.submit_unawaited(AttemptCall::withdrawal(self.claim, self.id));
         }
     }
 }
@@ -129,8 +127,7 @@ impl LockStore {
         let _wait =
             if request.wait.is_zero() { None } else { Some(self.tenant.begin_wait().await?) };
         let claim = ClaimId::new(request.request_id.as_ref());
-        let own_spot =
-            self.shared().parked_claims.park(format!("{} {}", claim.text(), self.address()));
+        let own_spot = self.shared().parked_claims.park(self.topic_of(claim));
         let lock_spot = self.shared().parked_locks.park(self.address());
         let mut attempt = Attempt {
             lock: self.clone(),
@@ -140,6 +137,7 @@ impl LockStore {
             may_add,
             is_finished: false,
         };
+        let mut mailbox = self.shared().mailboxes.open(attempt.id);
         loop {
             let (mut granted, mut dropped) = (pin!(own_spot.woken()), pin!(lock_spot.woken()));
             granted.as_mut().enable();
@@ -166,6 +164,10 @@ impl LockStore {
                 None => {}
             }
             tokio::select! {
+                biased;
+                hold = &mut mailbox => {
+                    return Ok(Granted { attempt, hold: hold.map_err(|_| unexpected("a grant"))? });
+                }
                 () = granted => {}
                 () = dropped => {}
                 () = sleep_until(deadline) => {}
@@ -191,6 +193,16 @@ impl LockStore {
             }
         }
         Ok((MayAdd::Lock, None, reservations))
+    }
+
+    /// As hints spell it.
+    pub(super) fn topic_of(&self, claim: ClaimId) -> String {
+        format!("{} {}", claim.text(), self.address())
+    }
+
+    pub(super) fn submit_unawaited(&self, call: AttemptCall) {
+        let lock = self.clone();
+        self.tenant.store.spawn(async move { _ = lock.submit(call).await });
     }
 
     async fn submit(&self, call: AttemptCall) -> Result<Reply> {

@@ -1,6 +1,8 @@
 //! What a holder does with its lease token. The token is a signature over the hold, so the store
 //! keeps no secret, and a repeated acquire is given the same one.
 
+use std::str::FromStr;
+
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{DateTime, Utc};
 use fred::types::Value;
@@ -13,7 +15,7 @@ use usher_domain::{
 
 use super::LockStore;
 use crate::{
-    reply::{Reply, millis, unexpected},
+    reply::{Reply, binary, millis, unexpected},
     script::script,
 };
 
@@ -34,6 +36,14 @@ impl ClaimId {
     /// As scripts and hints spell it.
     pub fn text(self) -> String {
         hex::encode(self.0)
+    }
+}
+
+impl FromStr for ClaimId {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
     }
 }
 
@@ -60,9 +70,16 @@ impl LockStore {
     /// Returns the hold count that is left.
     pub async fn release(&self, token: &str, request_id: Option<&RequestId>) -> Result<u32> {
         let [id, fence] = self.open(token)?;
-        let reply =
-            self.run(script!("lua/release.lua"), [id, fence, text_or_empty(request_id)]).await?;
-        reply.present().ok_or_else(lost)?.int()
+        let args = [id, fence, text_or_empty(request_id), binary(&self.shared().server_id)];
+        let lock = self.clone();
+        // The next waiter depends on the reply, even if this caller goes.
+        let release = async move {
+            let reply = lock.run(script!("lua/release.lua"), args).await?;
+            let [left, grant] = reply.present().ok_or_else(lost)?.fields()?;
+            grant.present().map(|grant| lock.hand_over(grant)).transpose()?;
+            left.int()
+        };
+        self.tenant.store.finish_regardless(release).await
     }
 
     pub async fn reenter(

@@ -1,6 +1,7 @@
 //! Locks. `lua/lib/keys.lua` describes the layout.
 
 mod acquire;
+mod hand_over;
 mod lease;
 mod watch;
 
@@ -29,6 +30,7 @@ pub(crate) struct Shared {
     /// Each waiter is parked twice: on its claim, to hear of its own grant, and on its lock.
     pub parked_claims: Parking,
     parked_locks: Parking,
+    mailboxes: hand_over::Mailboxes,
     lease_signer: Signer,
 }
 
@@ -39,6 +41,7 @@ impl Shared {
             attempts: Coalescer::default(),
             parked_claims: Parking::default(),
             parked_locks: Parking::default(),
+            mailboxes: hand_over::Mailboxes::default(),
             lease_signer: secret.signer("lock lease"),
         }
     }
@@ -114,7 +117,7 @@ impl LockStore {
     }
 
     async fn run(&self, script: &Script, args: impl IntoIterator<Item = Value>) -> Result<Reply> {
-        let keys = Kind::Lock.keys(&self.tenant.id, self.name.as_str());
+        let keys = Kind::Lock.keys(&self.tenant.id, self.name.as_str()).collect();
         let args = [self.name.as_str().into(), self.address().into()].into_iter().chain(args);
         self.tenant.store.redis().run(script, keys, args.collect()).await
     }

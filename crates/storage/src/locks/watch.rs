@@ -19,7 +19,7 @@ pub async fn watch(store: Store) {
         ticks.tick().await;
         let awaited = stream::iter(store.0.locks.parked_locks.topics());
         let check = async |address: String| {
-            if let Ok(Work::Lock(lock)) = store.work_at(&address) {
+            if let Ok((_, Work::Lock(lock))) = store.work_at(&address) {
                 // After an outage, the next check finds that this server had counted as dead.
                 let _ = lock.check().await;
             }
@@ -36,8 +36,8 @@ impl LockStore {
         if counted_as_dead.flag()? {
             shared.parked_locks.wake_all(&address);
         }
-        for id in uncollected.rows(|[id]| id.parse::<String>())? {
-            shared.parked_claims.wake_all(&format!("{id} {address}"));
+        for claim in uncollected.rows(|[id]| id.parse())? {
+            shared.parked_claims.wake_all(&self.topic_of(claim));
         }
         Ok(())
     }

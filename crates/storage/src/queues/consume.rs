@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use fred::types::Value;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::time::timeout;
 use usher_domain::{Result, limits, queues::Dialect};
 
 use super::{Leased, QueueStore, Receive, Token, binary, receipt::Packed, record::Stored};
@@ -47,15 +47,13 @@ impl Call for ConsumeCall {
     /// A script that is late still runs. Its reply is awaited after the callers have been told
     /// that it failed, so that dropping the reply gives back what the script leased.
     async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Consumed>> {
-        let (sender, reply) = oneshot::channel();
-        let owned = queue.clone();
-        queue.store().spawn(async move { _ = sender.send(owned.consume(calls).await) });
-        timeout(COMMAND_TIMEOUT, reply).await.ok().and_then(Result::ok).ok_or_else(unanswered)?
+        let reply = queue.store().finish_regardless(queue.clone().consume(calls));
+        timeout(COMMAND_TIMEOUT, reply).await.map_err(|_| unanswered())?
     }
 }
 
 impl QueueStore {
-    async fn consume(&self, calls: Vec<ConsumeCall>) -> Result<Vec<Consumed>> {
+    async fn consume(self, calls: Vec<ConsumeCall>) -> Result<Vec<Consumed>> {
         let mut callers = Vec::new();
         for (receive, generation) in calls.iter().filter_map(|call| call.receive.as_ref()) {
             pack_caller(receive, *generation, &mut callers);
@@ -77,7 +75,7 @@ impl QueueStore {
             Ok(Consumed {
                 outcomes: outcomes.split_to(call.deletes.count().min(outcomes.len())),
                 leased: Leased::new(
-                    self,
+                    &self,
                     generation,
                     messages.by_ref().take(count.into()).collect(),
                 ),

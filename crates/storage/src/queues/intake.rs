@@ -12,8 +12,10 @@ use uuid::Uuid;
 use super::{QueueStore, Token, binary};
 use crate::{
     coalesce::{Call, Weight},
+    connection::Evaluation,
+    keys::PLAIN_SEND_KEYS,
     reply::{Reply, id_arguments},
-    script::{Script, script},
+    script::script,
 };
 
 /// Above this, a transaction costs less than passing the records through Lua.
@@ -104,7 +106,11 @@ impl QueueStore {
         all_messages(calls).for_each(|message| message.pack_head(&mut heads));
         let args =
             vec![binary(&revision), Value::Bytes(heads.into()), (all_bytes(calls) as u32).into()];
-        let is_stored = self.take_in(script!("lua/send_plain.lua"), args, calls).await?.flag()?;
+        let keys = self.keys().take(PLAIN_SEND_KEYS).collect();
+        let is_stored = self
+            .take_in(Evaluation::new(script!("lua/send_plain.lua"), keys, args), calls)
+            .await?
+            .flag()?;
         let sent = |message: &Outgoing| Sent { message_id: message.id, sequence_number: None };
         Ok(calls
             .iter()
@@ -121,7 +127,7 @@ impl QueueStore {
             call.messages.iter().for_each(|message| message.pack_header(&mut callers));
         }
         let (args, is_fifo) = (vec![Value::Bytes(callers.into())], self.name.is_fifo());
-        self.take_in(script!("lua/send.lua"), args, calls).await?.rows(|[reply]| {
+        self.take_in(self.script(script!("lua/send.lua"), args), calls).await?.rows(|[reply]| {
             let Some(reply) = reply.present() else { return Ok(None) };
             let sent = reply.rows(|[id, sequence]| {
                 let sequence_number = is_fifo.then_some(SequenceNumber(sequence.int()?));
@@ -132,20 +138,14 @@ impl QueueStore {
     }
 
     /// See `lua/lib/intake.lua`.
-    async fn take_in(
-        &self,
-        script: &Script,
-        mut args: Vec<Value>,
-        calls: &[SendCall],
-    ) -> Result<Reply> {
+    async fn take_in(&self, script: Evaluation<'_>, calls: &[SendCall]) -> Result<Reply> {
         let ids = id_arguments(all_messages(calls).map(|message| message.id));
         let records = all_messages(calls).map(|message| Value::Bytes(message.record.clone()));
         let fields: Vec<_> = ids.zip(records).flat_map(<[Value; 2]>::from).collect();
         if all_bytes(calls) <= INLINE_BYTES {
-            args.extend(fields);
-            return self.run(script, args).await;
+            return self.evaluate(script.with_more(fields)).await;
         }
         let words = [self.records_key()].into_iter().chain(fields).collect();
-        self.evaluate(self.script(script, args).after("HSET", words)).await
+        self.evaluate(script.after("HSET", words)).await
     }
 }

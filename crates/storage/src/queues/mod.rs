@@ -17,7 +17,7 @@ mod redrive;
 mod rules;
 mod send;
 
-use fred::types::Value;
+use fred::types::{Key, Value};
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
 
 pub use self::{
@@ -84,6 +84,10 @@ impl QueueStore {
         Kind::Queue.address(&self.tenant.id, self.name.as_str())
     }
 
+    fn keys(&self) -> impl Iterator<Item = Key> {
+        Kind::Queue.keys(&self.tenant.id, self.name.as_str())
+    }
+
     fn records_key(&self) -> Value {
         keys::records(&self.tenant.id, self.name.as_str()).into()
     }
@@ -93,7 +97,7 @@ impl QueueStore {
     }
 
     fn script<'a>(&self, script: &'a Script, args: Vec<Value>) -> Evaluation<'a> {
-        Evaluation::new(script, Kind::Queue.keys(&self.tenant.id, self.name.as_str()), args)
+        Evaluation::new(script, self.keys().collect(), args)
     }
 
     /// Every queue script answers nil when there is no queue.

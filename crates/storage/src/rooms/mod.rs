@@ -180,7 +180,7 @@ impl RoomStore {
 
     /// Every room script answers nil when there is no room.
     async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
-        let keys = Kind::Room.keys(&self.tenant.id, self.name.as_str());
+        let keys = Kind::Room.keys(&self.tenant.id, self.name.as_str()).collect();
         let reply = self.tenant.store.redis().run(script, keys, args).await?;
         reply.present().ok_or_else(|| self.not_found())
     }

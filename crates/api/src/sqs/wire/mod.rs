@@ -16,7 +16,7 @@ pub use self::{
     xml::writable as writable_in_xml,
 };
 use super::fault::{Code, Fault, SqsResult};
-use crate::http::{RequestId, parse_json};
+use crate::http::{RequestId, bulk_json, parse_json};
 
 const JSON_TYPE: &str = "application/x-amz-json-1.0";
 
@@ -92,11 +92,10 @@ impl Protocol {
         output: &impl Serialize,
         id: &RequestId,
     ) -> SqsResult<HttpResponse> {
-        let unwritable = |error: serde_json::Error| Error::internal(error.to_string());
         let mut response = HttpResponse::Ok();
         response.insert_header(("x-amzn-requestid", id.as_str()));
         if self == Self::Json {
-            let body = serde_json::to_vec(output).map_err(unwritable)?;
+            let body = bulk_json(output)?;
             return Ok(response.content_type(JSON_TYPE).body(if body == b"null" {
                 b"{}".into()
             } else {
@@ -104,7 +103,8 @@ impl Protocol {
             }));
         }
         let mut envelope = json!({"ResponseMetadata": {"RequestId": id.as_str()}});
-        let result = serde_json::to_value(output).map_err(unwritable)?;
+        let result =
+            serde_json::to_value(output).map_err(|error| Error::internal(error.to_string()))?;
         if !result.is_null() {
             envelope[format!("{action}Result")] = xml::reshape(action, result);
         }

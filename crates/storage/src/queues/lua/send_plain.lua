@@ -1,5 +1,6 @@
 #!lua
 -- Stores messages that have no group, delay or deduplication id.
+--   KEYS   only up to `ready`
 --   ARGV   the revision that they were checked against; the id and size of each, packed; the sum of
 --          the sizes; then as lib/intake.lua says
 --   Reply  1, or 0 if the settings have changed; nil if there is no queue

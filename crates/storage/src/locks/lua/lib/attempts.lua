@@ -1,8 +1,8 @@
 -- Serves several callers' attempts, in order: each collects its grant, takes a free lock, joins
 -- the line, or gives up. An attempt can be repeated at any time, and changes nothing twice.
 --   ARGV   name, address, the server's id, then for each, packed: the claim's id, the attempt's id,
---          capacity, lease, how much longer it waits, 1 if it has a request id, 1 if its caller has gone,
---          what the tenant's limits allow it to add
+--          and unless its caller has gone: capacity, lease, how much longer it waits, 1 if it has a
+--          request id, what the tenant's limits allow it to add
 --   Reply  for each: 'granted' with the fencing token, the lease's end and the hold count; or
 --          'busy', 'ended' (its hold is over), 'other mode', 'crowded' or 'over quota'
 local claims = require 'locks.claims'
@@ -72,8 +72,8 @@ local function seek(claim, attempt)
   return { 'busy' }
 end
 
-local function withdraw(claim, attempt)
-  if claim and claim.attempt == attempt.id then
+local function withdraw(claim, attempt_id)
+  if claim and claim.attempt == attempt_id then
     if claim.fence == 0 then
       waiters.end_wait(claim)
     elseif claim.named == 0 then
@@ -89,14 +89,18 @@ return function(conditions)
   waiters.hand_over()
   local replies = {}
   for i = 4, #ARGV do
-    local id, attempt_id, capacity, lease, wait_for, named, has_gone, may_add =
-      struct.unpack('>c32c8I4I4I4BBB', ARGV[i])
-    local attempt = { id = attempt_id, wait = wait_for, may_add = conditions.is_store_full and NOTHING or may_add }
-    attempt.claim = {
-      id = id, capacity = capacity, lease = lease, named = named,
-      attempt = attempt_id, server = server, since = now, fence = 0, count = 0,
-    }
-    replies[i - 3] = (has_gone == 1 and withdraw or seek)(claims.load(id), attempt)
+    local id, attempt_id, terms_at = struct.unpack('>c32c8', ARGV[i])
+    if terms_at > #ARGV[i] then
+      replies[i - 3] = withdraw(claims.load(id), attempt_id)
+    else
+      local capacity, lease, wait_for, named, may_add = struct.unpack('>I4I4I4BB', ARGV[i], terms_at)
+      local attempt = { id = attempt_id, wait = wait_for, may_add = conditions.is_store_full and NOTHING or may_add }
+      attempt.claim = {
+        id = id, capacity = capacity, lease = lease, named = named,
+        attempt = attempt_id, server = server, since = now, fence = 0, count = 0,
+      }
+      replies[i - 3] = seek(claims.load(id), attempt)
+    end
   end
   waiters.hand_over()
   lock.save()

@@ -61,6 +61,15 @@ function holders.collect(claim)
   return holders.set_expiry(claim, claim.since + claim.lease)
 end
 
+-- Collects a grant on its waiter's behalf. The reply that carries it may be lost, so it stays among
+-- the uncollected, where the server's next check finds it.
+function holders.entrust(claim)
+  claim.count = 1
+  claims.save(claim)
+  redis.call('SADD', keys.uncollected, claim.id)
+  return holders.set_expiry(claim, claim.since + claim.lease)
+end
+
 function holders.wake(claim)
   hints.wake_claim(claim.id, lock.address)
 end
@@ -77,7 +86,6 @@ function holders.remove(claim)
   if claim.count == 0 then
     -- If its caller is still waiting after all, it must join the line again.
     holders.wake(claim)
-    redis.call('SREM', keys.uncollected, claim.id)
     if claim.server == claims.NOBODY then
       redis.call('HSET', keys.meta, 'impatient_until', now + IMPATIENCE)
     end
@@ -85,6 +93,7 @@ function holders.remove(claim)
     -- So that a late repeat of the acquire does not lock again.
     lock.memos.put('ended ' .. claim.id, '')
   end
+  redis.call('SREM', keys.uncollected, claim.id)
   redis.call('ZREM', keys.holders, claim.id)
   redis.call('HDEL', keys.claims, claim.id)
 end

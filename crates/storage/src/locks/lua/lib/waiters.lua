@@ -93,7 +93,8 @@ end
 
 -- Ends lapsed leases, then grants the lock from the head of the line for as long as it fits.
 -- Nobody passes the head, so a waiting writer holds back the readers behind it.
-function waiters.hand_over()
+-- If an exclusive grant goes to a waiter on `server`, it is returned, for that server to pass on.
+function waiters.hand_over(server)
   holders.drop_lapsed()
   for _ = 1, lock.STEP do
     local id = redis.call('ZRANGE', keys.waiters, 0, 0)[1]
@@ -106,6 +107,11 @@ function waiters.hand_over()
       holders.wake(claim) -- in case its server was only slow
     elseif holders.have_room_for(claim.capacity) then
       holders.grant(claim)
+      if claim.server == server and claim.capacity == 1 then
+        local expiry = holders.entrust(claim)
+        leave_line(id)
+        return { id, claim.attempt, claim.fence, expiry }
+      end
       holders.await_collection(claim, claim.server == claims.NOBODY and waiters.deadline(id))
       leave_line(id)
       holders.wake(claim)

@@ -1,7 +1,7 @@
 -- What scripts know about a message. It is kept apart from the record, so that changing a
 -- message's state never reads or rewrites its body. record.rs decodes the same format.
 local envelope = {
-  NO_LEASE = string.rep('\0', 8),
+  NO_LEASE = '\0\0\0\0\0\0\0\0',
 
   TIMEOUT_CHANGED = 1,
   REPLAYED = 2, -- given again, to a retry of the same attempt
@@ -27,25 +27,30 @@ local TICKET = '>I6I6c16I4'
 local REST = '>c1c8 I4I4 I6I6I6 BI6 sss'
 local FORMAT = TICKET .. REST
 
-function envelope.new(id, place, sent_at, due_at, size)
+local function from_fields(sent_at, due_at, id, size, place, lease, receives, inherited,
+    first_received_at, received_at, hidden_until, adjusted, sequence, group, source, bound_for)
   return {
-    id = id,
-    place = place,
     sent_at = sent_at,
     due_at = due_at, -- age and retention count from here
+    id = id,
     size = size,
-    receives = 0,
-    inherited = 0, -- how many of `receives` happened in other queues
-    first_received_at = 0,
-    received_at = 0,
-    hidden_until = 0,
-    lease = envelope.NO_LEASE, -- names the latest delivery
-    adjusted = 0, -- TIMEOUT_CHANGED or REPLAYED, if that has happened to the delivery
-    sequence = 0,
-    group = '',
-    source = '', -- the queue that dead-lettered it
-    bound_for = '', -- the queue that a redrive or a move task sends it to
+    place = place,
+    lease = lease, -- names the latest delivery
+    receives = receives,
+    inherited = inherited, -- how many of `receives` happened in other queues
+    first_received_at = first_received_at,
+    received_at = received_at,
+    hidden_until = hidden_until,
+    adjusted = adjusted, -- TIMEOUT_CHANGED or REPLAYED, if that has happened to the delivery
+    sequence = sequence,
+    group = group,
+    source = source, -- the queue that dead-lettered it
+    bound_for = bound_for, -- the queue that a redrive or a move task sends it to
   }
+end
+
+function envelope.new(id, place, sent_at, due_at, size)
+  return from_fields(sent_at, due_at, id, size, place, envelope.NO_LEASE, 0, 0, 0, 0, 0, 0, 0, '', '', '')
 end
 
 function envelope.pack(m)
@@ -54,11 +59,7 @@ function envelope.pack(m)
 end
 
 function envelope.unpack(packed)
-  local m = envelope.new()
-  m.sent_at, m.due_at, m.id, m.size, m.place, m.lease, m.receives, m.inherited,
-    m.first_received_at, m.received_at, m.hidden_until, m.adjusted, m.sequence, m.group, m.source, m.bound_for =
-    struct.unpack(FORMAT, packed)
-  return m
+  return from_fields(struct.unpack(FORMAT, packed))
 end
 
 function envelope.pack_ticket(m)
