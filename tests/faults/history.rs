@@ -13,7 +13,9 @@ pub enum Outcome {
 pub type Key = (usize, u64);
 
 pub fn body_of((stream, position): Key) -> String {
-    format!("{stream}:{position}:{}", "주문\0".repeat((stream + position as usize) % 9))
+    // A large one takes its whole batch by another way to the store, and back.
+    let repeats = if position % 400 == 7 { 4000 } else { (stream + position as usize) % 9 };
+    format!("{stream}:{position}:{}", "주문\0".repeat(repeats))
 }
 
 pub fn key_of(body: &str) -> Option<Key> {

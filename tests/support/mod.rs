@@ -15,7 +15,7 @@ pub use self::{
     node::Node,
     port::Port,
     proxy::Proxy,
-    queue::{Queue, bodies, receipts, text},
+    queue::{Queue, bodies, outcomes, receipts, text},
     redis::Redis,
     server::{ADMIN_TOKEN, Launch, SECRET, Server, Tenant, is_running, signal},
 };

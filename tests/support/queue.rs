@@ -18,7 +18,7 @@ fn list(value: &Value) -> Vec<Value> {
 }
 
 /// `ok`, or the error's code, for each result.
-fn outcomes(results: &Value) -> Vec<String> {
+pub fn outcomes(results: &Value) -> Vec<String> {
     let outcome = |result: &Value| result["error"]["code"].as_str().unwrap_or("ok").to_owned();
     list(results).iter().map(outcome).collect()
 }

@@ -265,3 +265,40 @@ async fn callers_who_keep_giving_up_their_places_cannot_jam_the_lock() {
     });
     tokio::time::timeout(PATIENCE, join_all(callers)).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_grant_in_a_lost_reply_still_reaches_its_waiter() {
+    let redis = Redis::start(&[]).await;
+    let proxy = Proxy::to(&redis).await;
+    let server = Launch::on(&redis).env("USHER_REDIS_URL", &proxy.url()).start().await;
+    let lock = Lock::named(&server.tenant("team").await, "report");
+    // So that the store knows the script, and runs it the first time that it is asked.
+    lock.release(&lock.wait_for().await).await;
+
+    let first = lock.wait_for().await;
+    let waiter = lock.line_up(json!({"leaseSeconds": 600})).await;
+    proxy.lose_reply_to("needle");
+    lock.with_token("release", &first, json!({"requestId": "needle"})).await.expect(503);
+    let second = granted(waiter).await;
+    assert!(fence(&second) > fence(&first));
+    lock.release(&second).await;
+    assert_eq!(lock.counts().await, [0, 0]);
+}
+
+#[tokio::test]
+async fn a_grant_that_a_release_passes_on_needs_no_hint_and_has_its_whole_lease() {
+    let stack = Stack::start().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let first = lock.wait_for().await;
+    let waiter = lock.line_up(json!({"leaseSeconds": 600})).await;
+    let hints = stack.redis.count_of("publish");
+    lock.release(&first).await;
+    let second = granted(waiter).await;
+    assert_eq!(stack.redis.count_of("publish"), hints);
+
+    let shown = lock.client.get(&lock.path).await.expect(200);
+    for field in ["fencingToken", "expiresAt", "holdCount"] {
+        assert_eq!(shown["holders"][0][field], second[field], "{field}");
+    }
+    assert!(text(&second["expiresAt"]) > text(&first["expiresAt"]));
+}

@@ -1,6 +1,8 @@
 mod dead_letters;
 mod groups;
+mod large_records;
 mod long_polls;
 mod management;
 mod messages;
 mod model;
+mod short_cuts;

@@ -2,7 +2,7 @@
 //!
 //! Every timeout and delay is either zero or longer than the test, so no step depends on timing.
 
-use std::{collections::BTreeMap, slice};
+use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
@@ -23,6 +23,7 @@ enum State {
 #[derive(Debug)]
 struct Message {
     id: String,
+    body: String,
     group: Option<&'static str>,
     state: State,
     receives: u64,
@@ -81,8 +82,10 @@ impl Model {
         let group = *self.groups.choose(&mut self.random).unwrap();
         let is_delayed = !self.fifo && self.random.random_bool(0.1);
         let duplicate = self.random.random_bool(0.2).then(|| self.random.random_range(0..5_u8));
+        // Large ones take their own way to the store and back.
+        let body = "x".repeat(if self.random.random_bool(0.15) { 30_000 } else { 1 });
         let request = json!({
-            "messageBody": "x",
+            "messageBody": body,
             "groupId": group,
             "delaySeconds": is_delayed.then_some(LONG),
             "deduplicationId": duplicate.map(|n| n.to_string()),
@@ -92,13 +95,19 @@ impl Model {
             return assert_eq!(id, first);
         }
         let state = if is_delayed { State::Delayed } else { State::Ready };
-        self.messages.push(Message { id, group, state, receives: 0, receipt: None });
+        self.messages.push(Message { id, body, group, state, receives: 0, receipt: None });
     }
 
     async fn receive(&mut self) {
         let (wanted, lapses) = (self.random.random_range(1..=5), self.random.random_bool(0.3));
-        let request = json!({"maxMessages": wanted, "visibilityTimeoutSeconds": if lapses { 0 } else { LONG }});
-        let received = self.queue.receive(request).await;
+        let count = self.random.random_range(0..5_usize).saturating_sub(2);
+        let (deletes, expected) = self.pick_deletes(count);
+        let timeout = if lapses { 0 } else { LONG };
+        let request = json!({"maxMessages": wanted, "visibilityTimeoutSeconds": timeout, "delete": receipts(&deletes)});
+        let reply = self.queue.post("/messages/receive", request).await.expect(200);
+        assert_eq!(outcomes(&reply["deleted"]), expected);
+        let received = reply["messages"].as_array().unwrap().clone();
+        self.bury_exhausted();
 
         let mut deliverable = self.deliverable();
         assert_eq!(received.len(), wanted.min(deliverable.len()));
@@ -120,6 +129,7 @@ impl Model {
             let at = self.position(&delivery["messageId"]).unwrap();
             let message = &mut self.messages[at];
             message.receives += 1;
+            assert_eq!(delivery["messageBody"], message.body);
             assert_eq!(delivery["receiveCount"], message.receives);
             message.receipt = Some(delivery["receiptHandle"].clone());
             message.state = if lapses { State::Ready } else { State::InFlight };
@@ -137,13 +147,23 @@ impl Model {
         Some((delivery, found))
     }
 
+    /// Removes what deleting some recent deliveries would, and returns them with their outcomes.
+    fn pick_deletes(&mut self, count: usize) -> (Vec<Value>, Vec<&'static str>) {
+        let picks: Vec<_> = (0..count).filter_map(|_| self.pick_delivery()).collect();
+        let is_deleted = |id: &str| {
+            picks.iter().any(|(delivery, found)| {
+                delivery["messageId"] == id && matches!(found, Some((_, true)))
+            })
+        };
+        self.messages.retain(|message| !is_deleted(&message.id));
+        let outcome =
+            |found| if matches!(found, Some((_, false))) { "stale_receipt" } else { "ok" };
+        picks.into_iter().map(|(delivery, found)| (delivery, outcome(found))).unzip()
+    }
+
     async fn delete(&mut self) {
-        let Some((delivery, found)) = self.pick_delivery() else { return };
-        let expected = if matches!(found, Some((_, false))) { "stale_receipt" } else { "ok" };
-        assert_eq!(self.queue.delete(slice::from_ref(&delivery)).await, [expected]);
-        if let Some((at, true)) = found {
-            self.messages.remove(at);
-        }
+        let (deliveries, expected) = self.pick_deletes(1);
+        assert_eq!(self.queue.delete(&deliveries).await, expected);
     }
 
     async fn change_visibility(&mut self) {

@@ -35,9 +35,10 @@ impl Call for ConsumeCall {
     type Target = QueueStore;
     type Output = Consumed;
 
+    /// Deletes and leases are separate commands, so each may be as many as a batch allows.
     fn weight(&self) -> Weight {
         let wanted = self.receive.as_ref().map_or(0, |(receive, _)| receive.max_messages.get());
-        Weight { items: self.deletes.count() + wanted as usize, bytes: 0 }
+        Weight { items: self.deletes.count().max(wanted as usize), bytes: 0 }
     }
 
     fn without_caller(self) -> Option<Self> {

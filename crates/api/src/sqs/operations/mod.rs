@@ -43,11 +43,12 @@ pub async fn dispatch(call: &Call) -> SqsResult<HttpResponse> {
                 // It authorizes for itself, so that it can wait out an outage there too.
                 "ReceiveMessage" => {
                     name_route("sqs:ReceiveMessage");
-                    receive::receive_message(call).await
+                    Box::pin(receive::receive_message(call)).await
                 }
                 $($name => {
                     name_route(concat!("sqs:", $name));
-                    call.run::<may::$permit, _, _>($operation).await
+                    // Boxed, or every request would be as large as the largest operation.
+                    Box::pin(call.run::<may::$permit, _, _>($operation)).await
                 })+
                 _ => Err(invalid_action()),
             }

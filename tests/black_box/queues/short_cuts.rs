@@ -1,0 +1,63 @@
+//! Plain messages take short cuts through the scripts, which must change nothing but the speed.
+
+use crate::support::*;
+
+async fn stored_bytes(stack: &Stack) -> Value {
+    stack.server.admin().get(&stack.tenant.admin_path()).await.json()["usage"]["storedBytes"].take()
+}
+
+#[tokio::test]
+async fn a_receipt_that_is_given_twice_counts_once() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({})).await;
+    queue.send("stays").await;
+    let (_stays, before) = (queue.receive_one().await, stored_bytes(&stack).await);
+    queue.send("goes").await;
+    let goes = queue.receive_one().await;
+    assert_eq!(queue.delete(&[goes.clone(), goes]).await, ["ok", "ok"]);
+    assert_eq!(stored_bytes(&stack).await, before);
+}
+
+#[tokio::test]
+async fn retention_ends_a_lease_that_would_outlast_it() {
+    let stack = Stack::start().await;
+    let attributes = json!({"retentionSeconds": 3, "visibilityTimeoutSeconds": 600});
+    let queue = stack.queue("orders", attributes).await;
+    queue.send("brief").await;
+    queue.receive_one().await;
+    eventually!(queue.counts().await == [0; 4]);
+}
+
+#[tokio::test]
+async fn callers_who_share_a_script_each_get_their_own_timeout() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({})).await;
+    queue.fill(60).await;
+    let receives = (1..=20).map(async |minutes: i64| {
+        let request = json!({"maxMessages": 3, "visibilityTimeoutSeconds": 60 * minutes});
+        let messages = queue.receive(request).await;
+        assert_eq!(messages.len(), 3);
+        for message in messages {
+            let time =
+                |name| text(&message[name]).parse::<chrono::DateTime<chrono::Utc>>().unwrap();
+            assert_eq!((time("visibleAt") - time("firstReceivedAt")).num_seconds(), 60 * minutes);
+        }
+    });
+    futures_util::future::join_all(receives).await;
+    assert_eq!(queue.counts().await, [0, 0, 60, 0]);
+}
+
+#[tokio::test]
+async fn a_life_cycle_takes_two_scripts_and_no_command_for_each_message() {
+    let stack = Stack::start().await;
+    let (queue, mut held) = (stack.queue("orders", json!({})).await, Vec::new());
+    let mut counts = Vec::new();
+    for _ in 0..3 {
+        queue.fill(100).await;
+        held = queue.receive(json!({"maxMessages": 100, "delete": receipts(&held)})).await;
+        counts.push(["zincrby", "hdel", "zadd"].map(|command| stack.redis.count_of(command)));
+    }
+    // Each script that changes the queue's size ranks it again.
+    let [scripts, removals, leases] = [0, 1, 2].map(|at| counts[2][at] - counts[1][at]);
+    assert_eq!([scripts, removals, leases], [2, 2, 1]);
+}
