@@ -20,7 +20,7 @@ test *args:
 
 # Run the tests that use real clients and a real browser
 test-clients: clients
-    scripts/tool store old-boto3 chromium nginx caddy traefik promtool systemd
+    scripts/tool store old-boto3 chromium nginx caddy traefik promtool systemd strace
     cargo build --locked --workspace
     pytest
     @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.
@@ -94,6 +94,12 @@ format:
 openapi:
     cargo run --quiet --package usher -- openapi > openapi/usher.json.new
     mv openapi/usher.json.new openapi/usher.json
+
+# Write the fixture of storage format 1 again; only while that format is unreleased
+fixture:
+    scripts/tool redis python
+    cargo build --locked --package usher
+    AWS_EC2_METADATA_DISABLED=true PYTHONPATH=tests python tests/formats/make.py
 
 # Measure a release build beside its peers; `just bench --help` lists the suites
 bench *args:

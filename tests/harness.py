@@ -87,8 +87,8 @@ class Server:
             **settings,
         }
 
-    def start(self):
-        self.process = subprocess.Popen([BINARY, "serve"], env=self.env, stdout=subprocess.DEVNULL)
+    def start(self, binary=BINARY):
+        self.process = subprocess.Popen([binary, "serve"], env=self.env, stdout=subprocess.DEVNULL)
         eventually(self.is_ready)
         return self
 

@@ -32,6 +32,16 @@ pub struct Connection {
     stream: Box<dyn Stream>,
     pub target: Target,
     buffer: Vec<u8>,
+    is_closing: bool,
+}
+
+struct Head {
+    status: u16,
+    body_at: usize,
+    /// `None` if the body comes in chunks.
+    length: Option<usize>,
+    /// As after an early refusal, or a proxy's last request on a connection.
+    is_closing: bool,
 }
 
 pub struct Response<'a> {
@@ -80,12 +90,20 @@ impl Target {
             Some((tls, name)) => Box::new(tls.connect(name.clone(), stream).await?),
             None => Box::new(stream),
         };
-        Ok(Connection { stream, target: self.clone(), buffer: Vec::with_capacity(4096) })
+        Ok(Connection {
+            stream,
+            target: self.clone(),
+            buffer: Vec::with_capacity(4096),
+            is_closing: false,
+        })
     }
 }
 
 impl Connection {
     pub async fn request(&mut self, method: &str, path: &str, body: &str) -> Result<Response<'_>> {
+        if self.is_closing {
+            *self = Box::pin(self.target.connect()).await?;
+        }
         let Target { address, headers, path_prefix, .. } = &self.target;
         self.buffer.clear();
         write!(self.buffer, "{method} {path_prefix}{path} HTTP/1.1\r\nHost: {address}\r\n")?;
@@ -94,17 +112,18 @@ impl Connection {
         self.stream.flush().await?;
 
         self.buffer.clear();
-        let (status, start, length) = loop {
+        let Head { status, body_at, length, is_closing } = loop {
             self.read_to(self.buffer.len() + 1).await?;
             if let Some(head) = parse_head(&self.buffer)? {
                 break head;
             }
         };
         match length {
-            Some(length) => self.read_to(start + length).await?,
-            None => self.read_chunks(start).await?,
+            Some(length) => self.read_to(body_at + length).await?,
+            None => self.read_chunks(body_at).await?,
         }
-        let (head, body) = self.buffer.split_at(start);
+        self.is_closing = is_closing;
+        let (head, body) = self.buffer.split_at(body_at);
         Ok(Response { status, head, body })
     }
 
@@ -145,13 +164,13 @@ impl Connection {
     }
 }
 
-/// The status, where the body starts, and its length unless it comes in chunks.
-fn parse_head(bytes: &[u8]) -> Result<Option<(u16, usize, Option<usize>)>> {
+fn parse_head(bytes: &[u8]) -> Result<Option<Head>> {
     let mut headers = [httparse::EMPTY_HEADER; 48];
     let mut response = httparse::Response::new(&mut headers);
-    let Status::Complete(start) = response.parse(bytes)? else { return Ok(None) };
+    let Status::Complete(body_at) = response.parse(bytes)? else { return Ok(None) };
     let header = |name| response.headers.iter().find(|h| h.name.eq_ignore_ascii_case(name));
     let length = header("content-length").map_or(Ok("0"), |h| str::from_utf8(h.value))?.parse()?;
     let length = header("transfer-encoding").is_none().then_some(length);
-    Ok(Some((response.code.context("no status")?, start, length)))
+    let is_closing = header("connection").is_some_and(|h| h.value.eq_ignore_ascii_case(b"close"));
+    Ok(Some(Head { status: response.code.context("no status")?, body_at, length, is_closing }))
 }

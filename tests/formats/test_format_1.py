@@ -1,0 +1,130 @@
+"""A data directory in format 1 opens whole. `make.py` shows what is in it."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from aws import client_for
+from harness import Server, Tenant, eventually, fetch
+
+FIXTURE = Path(__file__).parent / "1"
+TOLD = json.loads((FIXTURE / "told.json").read_text())
+QUEUES, LOCK = "/api/v1/queues", "/api/v1/locks/report"
+
+
+@pytest.fixture
+def tenant(tmp_path):
+    server = Server(shutil.copytree(FIXTURE / "data", tmp_path / "data")).start()
+    yield Tenant(server, TOLD["tenant"])
+    server.kill()
+
+
+def post(tenant, queue, route="", **body):
+    return tenant.rest("POST", f"{QUEUES}/{queue}/messages{route}", body)
+
+
+def receive(tenant, queue, **request):
+    return post(tenant, queue, "/receive", maxMessages=100, **request)["messages"]
+
+
+def counts(tenant, queue):
+    stats = tenant.rest("GET", f"{QUEUES}/{queue}")["stats"]
+    return [stats[state] for state in ("ready", "delayed", "inFlight", "dead")]
+
+
+def fields(messages, *names):
+    return [tuple(message.get(name) for name in ("messageBody", *names)) for message in messages]
+
+
+def test_tenants_keep_their_keys_and_limits(tenant):
+    server = tenant.server
+    team = server.admin("GET", f"/admin/tenants/{tenant.id}")
+    assert (team["name"], team["description"], team["limits"]["maxQueues"]) == ("team", "주문", 50)
+    assert [team["usage"][kind] for kind in ("queues", "rooms", "locks")] == [12, 1, 1]
+    assert server.admin("GET", "/admin/tenants")["total"] == 2
+    assert len(server.admin("GET", f"/admin/tenants/{tenant.id}/keys")["keys"]) == 2
+    for key, code in (("senderKey", "missing_scope"), ("pausedKey", "tenant_inactive")):
+        reply = fetch(server.port, "POST", f"{QUEUES}/orders/purge", headers={"X-API-Key": TOLD[key]})
+        assert json.loads(reply.text)["code"] == code
+
+
+def test_messages_are_all_there_and_in_order(tenant):
+    assert tenant.rest("GET", f"{QUEUES}/orders")["attributes"]["retryBackoff"]["maxSeconds"] == 60
+    assert counts(tenant, "orders") == [3, 0, 0, 1]
+    assert fields(receive(tenant, "orders"), "receiveCount", "attributes") == [
+        ("returned", 2, {}),
+        ("주문\0", 1, {"blob": {"type": "Binary", "value": "AP8="}}),
+        ("large" * 8000, 1, {}),
+    ]
+    tenant.rest("POST", f"{QUEUES}/orders/redrive")
+    assert fields(receive(tenant, "orders")) == [("dead",)]
+    assert fields(receive(tenant, "fair"), "groupId") == [("a1", "a"), ("b1", "b")]
+
+    newest = post(tenant, "ordered.fifo", messageBody="a3", groupId="a")["sequenceNumber"]
+    ordered = receive(tenant, "ordered.fifo")
+    assert fields(ordered) == [("a1",), ("a2",), ("a3",), ("b1",)]
+    assert max(message["sequenceNumber"] for message in ordered) == newest
+
+
+def test_leases_delays_and_remembered_ids_still_hold(tenant):
+    assert post(tenant, "timed", messageBody="again", deduplicationId="d-1")["messageId"] == TOLD["deduplicatedId"]
+    assert counts(tenant, "timed") == [1, 1, 1, 0]
+    assert post(tenant, "timed", "/delete", receiptHandles=[TOLD["receipt"]])["results"] == [{}]
+    assert counts(tenant, "timed") == [1, 1, 0, 0]
+    assert fields(tenant.rest("GET", f"{QUEUES}/timed/messages?state=delayed")["messages"]) == [("delayed",)]
+
+    assert receive(tenant, "attempts.fifo") == []
+    assert fields(receive(tenant, "attempts.fifo", attemptId="a-1"), "receiptHandle") == [
+        ("held", TOLD["attemptReceipt"])
+    ]
+    assert counts(tenant, "attempts.fifo") == [1, 0, 1, 0]
+
+
+def test_dead_letters_finish_their_moves(tenant):
+    tenant.rest("POST", QUEUES, {"queueName": "stranded-target"})
+    for name, residents in (("arrived", 1), ("stranded", 0), ("moving", 1)):
+        eventually(lambda name=name: counts(tenant, name) == [0, 0, 0, 0])
+        arrivals = fields(receive(tenant, f"{name}-target"), "sourceQueue")
+        assert arrivals == [("resident", None)] * residents + [(name, name)]
+
+
+def test_sqs_credentials_settings_and_tasks_are_kept(tenant):
+    sqs = client_for(tenant)
+    url = sqs.get_queue_url(QueueName="jobs")["QueueUrl"]
+    assert sqs.list_queue_tags(QueueUrl=url)["Tags"] == {"team": "주문"}
+    assert "readers" in sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["Policy"])["Attributes"]["Policy"]
+    [task] = sqs.list_message_move_tasks(SourceArn=f"arn:aws:sqs:us-east-1:{tenant.id}:failures")["Results"]
+    assert (task["Status"], task["ApproximateNumberOfMessagesMoved"]) == ("COMPLETED", 1)
+    traced, moved = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10, AttributeNames=["All"])["Messages"]
+    assert (traced["Body"], traced["Attributes"]["AWSTraceHeader"], moved["Body"]) == ("traced", "Root=1", "moved")
+
+
+def test_visitors_keep_their_places_and_passes(tenant):
+    room = tenant.rest("GET", "/api/v1/rooms/default")
+    assert (room["title"], room["stats"]["waiting"], room["stats"]["active"]) == ("Sale", 2, 1)
+    assert tenant.rest("GET", f"/api/v1/queue/allowed?user_id=inside&token={TOLD['pass']}")["allowed"]
+    assert tenant.rest("GET", "/api/v1/queue/rank?user_id=silent")["rank"] == 1
+    browser = {"Accept": "application/json", "Cookie": TOLD["cookie"]}
+    assert json.loads(fetch(tenant.server.port, "GET", f"/waiting-room/{tenant.id}", headers=browser).text)["rank"] == 2
+
+
+def test_a_lock_keeps_its_holder_its_line_and_its_tokens(tenant):
+    late_repeat = fetch(tenant.server.port, "POST", f"{LOCK}/acquire", '{"requestId": "first"}', tenant.rest.headers)
+    assert json.loads(late_repeat.text)["code"] == "lease_lost"
+    assert tenant.rest("GET", LOCK)["waiterCount"] == 1
+    release = {"leaseToken": TOLD["hold"]["leaseToken"]}
+    assert [tenant.rest("POST", f"{LOCK}/release", release)["holdCount"] for _ in range(2)] == [1, 0]
+    assert tenant.rest("POST", f"{LOCK}/acquire", {"requestId": "third"})["fencingToken"] > TOLD["hold"]["fencingToken"]
+
+
+def test_the_indexes_know_of_every_key(tenant):
+    """Removing a tenant finds its keys only through them. One tenant was already being removed."""
+    for queue in tenant.rest("GET", f"{QUEUES}?limit=100")["queues"]:
+        tenant.rest("DELETE", f"{QUEUES}/{queue['queueName']}")
+    assert tenant.server.admin("GET", f"/admin/tenants/{tenant.id}")["usage"]["queues"] == 0
+    for each in tenant.server.admin("GET", "/admin/tenants")["tenants"]:
+        tenant.server.admin("DELETE", f"/admin/tenants/{each['tenantId']}")
+    socket = Path(tenant.server.env["USHER_DATA_DIR"], "store/redis.sock").resolve()
+    eventually(lambda: not subprocess.check_output(["redis-cli", "-s", socket, "KEYS", "tenant:*"]).strip())
