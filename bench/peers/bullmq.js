@@ -3,6 +3,7 @@
 import assert from "node:assert";
 
 import { Queue, Worker } from "bullmq";
+import { Redis } from "ioredis";
 
 // The top of the range that BullMQ's guide gives for jobs that only wait.
 const CONCURRENCY = 300;
@@ -39,11 +40,19 @@ async function lifeCycle() {
   await Promise.all(completions);
 }
 
+const store = new Redis(connection);
+
+/** In seconds, with that of its children. */
+async function storeCpu() {
+  const figures = (await store.info("cpu")).matchAll(/^used_cpu_(?:sys|user)(?:_children)?:(.*)/gm);
+  return [...figures].reduce((sum, [, seconds]) => sum + Number(seconds), 0);
+}
+
 /** @param {number} length in milliseconds */
 async function run(length) {
   /** @type {number[]} */
   const steps = [];
-  const [began, cpuBefore] = [performance.now(), process.cpuUsage()];
+  const [storeBefore, began, cpuBefore] = [await storeCpu(), performance.now(), process.cpuUsage()];
   const produce = async () => {
     do {
       const started = performance.now();
@@ -53,10 +62,12 @@ async function run(length) {
   };
   await Promise.all(Array.from({ length: producers }, produce));
   const { user, system } = process.cpuUsage(cpuBefore);
-  return { took: (performance.now() - began) / 1000, clientCpu: (user + system) / 1e6, steps };
+  const took = (performance.now() - began) / 1000;
+  return { took, serverCpu: (await storeCpu()) - storeBefore, clientCpu: (user + system) / 1e6, steps };
 }
 
 await run(WARM_UP_MILLIS);
 console.log(JSON.stringify(await run(millis)));
 await worker.close();
 await queue.close();
+await store.quit();

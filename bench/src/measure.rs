@@ -17,6 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 /// Lets a server finish what it has put off, so that the next is not charged for it.
 const REST_SHARE: f64 = 0.2;
 const WARM_UP_SHARE: f64 = 0.5;
+const BUSY_CLIENT: f64 = 0.85;
 
 #[derive(Args, Clone, Copy)]
 pub struct Plan {
@@ -138,6 +139,10 @@ impl Score {
     pub fn client_load(&self) -> f64 {
         Sorted::new(self.runs.iter().map(|run| run.client_cpu.div_duration_f64(run.took))).median()
     }
+
+    pub fn client_was_the_limit(&self) -> bool {
+        self.client_load() >= BUSY_CLIENT
+    }
 }
 
 impl Plan {
@@ -147,7 +152,8 @@ impl Plan {
         server: Option<&Process>,
         connections: impl IntoIterator<Item = impl Step>,
     ) -> Result<Run> {
-        let (server_before, client_before) = (server.map(Process::cpu_time), own_cpu_time());
+        let server_cpu = || server.map(Process::cpu_time).transpose();
+        let (server_before, client_before) = (server_cpu()?, own_cpu_time());
         let began = Instant::now();
         let loops = connections.into_iter().map(async |mut connection| {
             let (mut units, mut steps, mut last) = (0, Vec::new(), Instant::now());
@@ -163,8 +169,9 @@ impl Plan {
         Ok(Run {
             took: began.elapsed(),
             client_cpu: own_cpu_time().saturating_sub(client_before),
-            server_cpu: (server.zip(server_before))
-                .map(|(server, before)| server.cpu_time().saturating_sub(before)),
+            server_cpu: server_cpu()?
+                .zip(server_before)
+                .map(|(now, before)| now.saturating_sub(before)),
             units: units.into_iter().sum(),
             steps: steps.concat(),
         })

@@ -1,6 +1,7 @@
 //! A server that was started for the benchmark, with all that it starts in turn.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     net::TcpListener,
     ops::Range,
@@ -12,8 +13,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process_group};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use procfs_core::{FromRead, process::Stat};
+use rustix::{
+    param::{clock_ticks_per_second, page_size},
+    process::{Pid, Signal, kill_process_group},
+    time::{ClockId, clock_gettime},
+};
 use tempfile::TempDir;
 use tokio::{net::TcpStream, time::sleep};
 
@@ -125,19 +130,27 @@ impl Site {
 }
 
 impl Process {
-    /// With that of its descendants, such as Usher's embedded store.
-    pub fn cpu_time(&self) -> Duration {
-        let (system, root) =
-            (look(ProcessesToUpdate::All), sysinfo::Pid::from_u32(self.child.id()));
-        let parent = |pid: &sysinfo::Pid| system.process(*pid)?.parent();
-        let family = (system.processes().iter())
-            .filter(|(pid, _)| std::iter::successors(Some(**pid), parent).any(|pid| pid == root));
-        Duration::from_millis(family.map(|(_, process)| process.accumulated_cpu_time()).sum())
+    /// With that of its descendants, living or not, such as Usher's embedded store and its rewrites.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let folders = fs::read_dir("/proc").context("measuring a server needs Linux")?;
+        let pids = folders.filter_map(|folder| folder.ok()?.file_name().to_str()?.parse().ok());
+        let all: HashMap<_, _> = pids.filter_map(|pid| Some((pid, stat(pid).ok()?))).collect();
+        let is_family = |stat: &&Stat| {
+            let mut line = std::iter::successors(Some(*stat), |stat| all.get(&stat.ppid));
+            line.any(|stat| stat.pid == self.pid())
+        };
+        let ticks = |stat: &Stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
+        let ticks: u64 = all.values().filter(is_family).map(ticks).sum();
+        Ok(Duration::from_secs(ticks) / clock_ticks_per_second() as u32)
     }
 
     /// Resident bytes, without its descendants'.
-    pub fn memory(&self) -> u64 {
-        read_one(self.child.id(), sysinfo::Process::memory)
+    pub fn memory(&self) -> Result<u64> {
+        Ok(stat(self.pid())?.rss * page_size() as u64)
+    }
+
+    fn pid(&self) -> i32 {
+        self.child.id() as i32
     }
 }
 
@@ -149,16 +162,9 @@ impl Drop for Process {
 }
 
 pub fn own_cpu_time() -> Duration {
-    Duration::from_millis(read_one(std::process::id(), sysinfo::Process::accumulated_cpu_time))
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
-fn read_one(pid: u32, read: impl Fn(&sysinfo::Process) -> u64) -> u64 {
-    let pid = sysinfo::Pid::from_u32(pid);
-    look(ProcessesToUpdate::Some(&[pid])).process(pid).map_or(0, read)
-}
-
-fn look(at: ProcessesToUpdate) -> System {
-    let (mut system, what) = (System::new(), ProcessRefreshKind::nothing().without_tasks());
-    system.refresh_processes_specifics(at, true, what.with_cpu().with_memory());
-    system
+fn stat(pid: i32) -> Result<Stat> {
+    Ok(Stat::from_file(format!("/proc/{pid}/stat"))?)
 }

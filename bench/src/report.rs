@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use crate::measure::Score;
 
-/// A client that is this busy was the limit, or close to it.
-const BUSY_CLIENT: f64 = 0.85;
-
 #[derive(Default)]
 pub struct Report(Vec<[String; 4]>);
 
@@ -28,10 +25,17 @@ impl Report {
 
     /// Compares the rates of two entrants, if both ran.
     pub fn ratio(&mut self, workload: &str, scores: &[Score], [one, other]: [&str; 2], least: f64) {
-        let rate = |name| Some(scores.iter().find(|score| score.name == name)?.rates().median());
-        if let Some((rate, others)) = rate(one).zip(rate(other)) {
-            let what = format!("{workload}: {one} against {other}");
-            self.note(&what, rate / others, Aim::AtLeast(least), "×");
+        let score = |name| scores.iter().find(|score| score.name == name);
+        if let Some((ours, theirs)) = score(one).zip(score(other)) {
+            let caveat =
+                if theirs.client_was_the_limit() { ", whose client was the limit" } else { "" };
+            let what = format!("{workload}: {one} against {other}{caveat}");
+            self.note(
+                &what,
+                ours.rates().median() / theirs.rates().median(),
+                Aim::AtLeast(least),
+                "×",
+            );
         }
     }
 
@@ -75,7 +79,11 @@ pub fn scores(title: &str, unit: &str, scores: &[Score]) {
             millis(times.median()),
             millis(times.percentile(99)),
             score.server_cpu_per_unit().map_or("unknown".into(), micros),
-            format!("{:.0}%{}", load * 100.0, if load >= BUSY_CLIENT { ", the limit" } else { "" }),
+            format!(
+                "{:.0}%{}",
+                load * 100.0,
+                if score.client_was_the_limit() { ", the limit" } else { "" }
+            ),
             score.durability.into(),
         ]
     });

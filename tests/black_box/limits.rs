@@ -194,15 +194,20 @@ async fn bodies_past_the_memory_budget_are_shed_and_small_requests_still_pass() 
         "POST {}/messages HTTP/1.1\r\nHost: x\r\nX-API-Key: {key}\r\nContent-Length: 6000000\r\n\r\n",
         queue.path
     );
-    // Together these fill the tenant's 96 MiB, and they never finish.
-    let mut uploads = Vec::new();
-    for _ in 0..24 {
+    // 24 of these fill the tenant's 96 MiB, and they never finish.
+    let start_upload = async || {
         let mut upload = TcpStream::connect(stack.server.address()).await.unwrap();
-        upload.write_all(&[head.as_bytes(), &vec![b' '; 4 << 20]].concat()).await.unwrap();
-        uploads.push(upload);
-    }
+        let _unless_shed =
+            upload.write_all(&[head.as_bytes(), &vec![b' '; 4 << 20]].concat()).await;
+        upload
+    };
+    let mut uploads = join_all((0..23).map(|_| start_upload())).await;
     let large = json!({"messageBody": "x".repeat(500_000)});
-    eventually!(queue.post("/messages", large.clone()).await.json()["code"] == "overloaded");
+    // An upload that is still arriving can be shed in the send's place, so another takes its turn.
+    eventually!({
+        uploads.push(start_upload().await);
+        queue.post("/messages", large.clone()).await.json()["code"] == "overloaded"
+    });
     queue.send("small").await;
     neighbour.send_with(large.clone()).await;
     drop(uploads);

@@ -25,15 +25,18 @@ struct Hold {
 
 pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let usher = Usher::start(Disk::AsItIs).await?;
-    let tenant = usher.tenant("bench").await?.target;
+    let (twin, tenant) = (usher.twin().await?, usher.tenant("bench").await?.target);
+    let both = [tenant.clone(), twin.target(tenant.headers)];
     let etcd = bench.start(Peer::Etcd, etcd::start()).await?;
 
-    let contenders = bench.plan.connections;
-    let mut entrants = vec![in_usher("Usher", &usher, &tenant, contenders)];
+    let (contenders, one) = (bench.plan.connections, (&both[..1], Some(&usher.process)));
+    let mut entrants = vec![in_usher("Usher", one, contenders)];
     entrants.extend(etcd.iter().map(in_etcd));
-    entrants.push(in_usher("Usher, 1 contender", &usher, &tenant, 1));
-    let crowded = format!("Usher, {} contenders", grouped(bench.crowd));
-    entrants.push(in_usher(&crowded, &usher, &tenant, bench.crowd));
+    entrants.extend([
+        in_usher("Usher, through two servers", (&both, None), contenders),
+        in_usher("Usher, 1 contender", one, 1),
+        in_usher(&format!("Usher, {} contenders", grouped(bench.crowd)), one, bench.crowd),
+    ]);
 
     let (title, scores) =
         (format!("A lock with {contenders} contenders"), bench.plan.compare(entrants).await?);
@@ -47,16 +50,16 @@ fn check_rising(last: &Cell<u64>, token: u64) -> Result<()> {
     Ok(())
 }
 
+/// The contenders are spread over `servers`.
 fn in_usher<'a>(
     name: &str,
-    usher: &'a Usher,
-    tenant: &'a Target,
+    (servers, process): (&'a [Target], Option<&'a Process>),
     contenders: usize,
 ) -> Entrant<'a> {
     Entrant::new(name, SYNCED, async move |plan: Plan| {
         let (last_token, mut steps) = (&Cell::new(0), Vec::new());
-        for _ in 0..contenders {
-            let mut connection = tenant.connect().await?;
+        for server in servers.iter().cycle().take(contenders) {
+            let mut connection = server.connect().await?;
             steps.push(async move || {
                 let hold: Hold = connection.post(LOCK[0], r#"{"waitSeconds":60}"#).await?;
                 check_rising(last_token, hold.fencing_token)?;
@@ -64,7 +67,7 @@ fn in_usher<'a>(
                 connection.post::<IgnoredAny>(LOCK[1], &release).await.map(|_| 1)
             });
         }
-        plan.run(Some(&usher.process), steps).await
+        plan.run(process, steps).await
     })
 }
 

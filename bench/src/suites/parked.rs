@@ -34,7 +34,7 @@ struct Lot {
 pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (quiet, ledger) = (Lot::open(1).await?, Ledger::new(BODY_BYTES));
     sleep(bench.plan.length).await;
-    let idle = quiet.usher.process.memory() as f64 / 1e6;
+    let idle = quiet.usher.process.memory()? as f64 / 1e6;
     report.note("An idle server's memory, without its store", idle, Aim::AtMost(40.0), " MB");
     // Not in turns with the others, whose parked polls would slow it too.
     let lone = quiet.time_sends(bench.plan, &ledger, async || Some(Instant::now())).await?;
@@ -83,14 +83,15 @@ impl Lot {
                 }
             }
         };
-        let (memory_before, mut consumers) = (self.usher.process.memory(), FuturesUnordered::new());
+        let (memory_before, mut consumers) =
+            (self.usher.process.memory()?, FuturesUnordered::new());
         for queue in self.queues.iter().cycle().take(bench.crowd) {
             consumers.push(consume(queue.connect().await?));
         }
         let measure = async {
             self.wait_for_polls(bench.crowd).await?;
             let times = self.time_sends(bench.plan, ledger, async || arrivals.recv().await).await?;
-            let memory = self.usher.process.memory().saturating_sub(memory_before);
+            let memory = self.usher.process.memory()?.saturating_sub(memory_before);
             Ok((memory as f64 / bench.crowd as f64, times))
         };
         tokio::select! {

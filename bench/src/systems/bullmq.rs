@@ -21,6 +21,7 @@ pub struct BullMq(Process);
 #[serde(rename_all = "camelCase")]
 struct Tally {
     took: f64,
+    server_cpu: f64,
     client_cpu: f64,
     steps: Vec<f64>,
 }
@@ -46,15 +47,14 @@ impl BullMq {
         let mut node = tokio::process::Command::new("node");
         node.arg(peer_file("bullmq.js")).args(arguments.map(|number| number.to_string()));
 
-        let cpu_before = self.0.cpu_time();
         let output = node.kill_on_drop(true).output().await.context("cannot start node")?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let Tally { took, client_cpu, steps } = serde_json::from_slice(&output.stdout)?;
+        let Tally { took, server_cpu, client_cpu, steps } = serde_json::from_slice(&output.stdout)?;
         Ok(Run {
             units: steps.len() * load.batch,
             took: Duration::from_secs_f64(took),
             steps: steps.into_iter().map(Duration::from_secs_f64).collect(),
-            server_cpu: Some(self.0.cpu_time().saturating_sub(cpu_before)),
+            server_cpu: Some(Duration::from_secs_f64(server_cpu)),
             client_cpu: Duration::from_secs_f64(client_cpu),
         })
     }

@@ -102,7 +102,8 @@ impl RabbitMq {
     }
 
     pub fn entrant(&self, load: Load) -> Entrant<'_> {
-        let prefetch = load.batch as u16;
+        // The next batch is on its way while one is consumed. A larger window measured no faster.
+        let prefetch = 2 * load.batch as u16;
         load.entrant(NAME, SYNCED, Some(&self.server), async move |_| self.connect(prefetch).await)
     }
 

@@ -19,8 +19,7 @@ pub struct Redis {
 
 impl Redis {
     pub async fn connect(socket: &Path) -> Result<Self> {
-        // The socket is a link when its own path would be too long.
-        let stream = buffered(UnixStream::connect(socket.canonicalize()?).await?);
+        let stream = buffered(UnixStream::connect(socket).await?);
         Ok(Self { stream, keys: Vec::new(), reply: Vec::new() })
     }
 

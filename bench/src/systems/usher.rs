@@ -1,5 +1,7 @@
 //! The server under test, with its default settings. Its tenants may fill the whole store.
 
+use std::{fs, path::PathBuf};
+
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
@@ -33,10 +35,27 @@ struct Created {
 
 impl Usher {
     pub async fn start(disk: Disk) -> Result<Self> {
-        let (site, admin_token) = (Site::new()?, hex::encode(rand::random::<[u8; 16]>()));
-        let mut command = disk.command(beside_this_program("usher")?);
+        Self::launch(disk, hex::encode(rand::random::<[u8; 16]>()), []).await
+    }
+
+    /// Another server on this one's store.
+    pub async fn twin(&self) -> Result<Self> {
+        let settings = [
+            ("USHER_REDIS_URL", format!("redis+unix://{}", self.store_socket()?.display())),
+            ("USHER_SECRET", fs::read_to_string(self.process.site.path("data/secret"))?),
+        ];
+        Self::launch(Disk::AsItIs, self.admin_token.clone(), settings).await
+    }
+
+    async fn launch(
+        disk: Disk,
+        admin_token: String,
+        settings: impl IntoIterator<Item = (&str, String)>,
+    ) -> Result<Self> {
+        let (site, mut command) = (Site::new()?, disk.command(beside_this_program("usher")?));
         command.args(["serve", "--data-dir", "data", "--listen", &site.address()]);
-        let process = site.start(command.env("USHER_ADMIN_TOKEN", &admin_token)).await?;
+        let process =
+            site.start(command.env("USHER_ADMIN_TOKEN", &admin_token).envs(settings)).await?;
         let usher = Self { process, admin_token };
         usher.target(String::new()).connect().await?.call("GET", "/readyz", "").await?;
         Ok(usher)
@@ -65,6 +84,11 @@ impl Usher {
 
     /// A connection to the embedded store.
     pub async fn store(&self) -> Result<Redis> {
-        Redis::connect(&self.process.site.path("data/store/redis.sock")).await
+        Redis::connect(&self.store_socket()?).await
+    }
+
+    /// In the data directory it is only a link, if its path there would be too long.
+    fn store_socket(&self) -> Result<PathBuf> {
+        Ok(self.process.site.path("data/store/redis.sock").canonicalize()?)
     }
 }

@@ -302,3 +302,21 @@ async fn a_grant_that_a_release_passes_on_needs_no_hint_and_has_its_whole_lease(
     }
     assert!(text(&second["expiresAt"]) > text(&first["expiresAt"]));
 }
+
+#[tokio::test]
+async fn a_waiter_who_went_unnoticed_by_the_store_does_not_cost_a_lease() {
+    let stack = Stack::start().await;
+    let lock = Lock::named(&stack.tenant, "report");
+    let first = lock.wait_for().await;
+    let (leaving, staying) =
+        (lock.line_up(json!({"leaseSeconds": 600})).await, lock.line_up(json!({})).await);
+
+    stack.redis.call(&["ACL", "SETUSER", "default", "-evalsha"]);
+    leaving.abort();
+    eventually!(
+        stack.server.admin().get(&stack.tenant.admin_path()).await.json()["usage"]["waits"] == 1
+    );
+    stack.redis.call(&["ACL", "SETUSER", "default", "+evalsha"]);
+    lock.release(&first).await;
+    granted(staying).await;
+}

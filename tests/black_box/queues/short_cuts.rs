@@ -61,3 +61,38 @@ async fn a_life_cycle_takes_two_scripts_and_no_command_for_each_message() {
     let [scripts, removals, leases] = [0, 1, 2].map(|at| counts[2][at] - counts[1][at]);
     assert_eq!([scripts, removals, leases], [2, 2, 1]);
 }
+
+#[tokio::test]
+async fn a_group_that_a_receives_deletes_set_free_is_announced() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders.fifo", json!({})).await;
+    let message = |group| json!({"messageBody": "x", "groupId": group});
+    queue.send_all(["a", "b"].map(message)).await;
+    let held = queue.receive_up_to(2).await;
+    queue.send_all(["a", "a", "b"].map(message)).await;
+
+    let hints = stack.redis.count_of("publish");
+    let taken = queue.receive(json!({"maxMessages": 2, "delete": receipts(&held)})).await;
+    assert!(taken.iter().all(|message| message["groupId"] == "a"));
+    assert_eq!(stack.redis.count_of("publish"), hints + 1);
+}
+
+#[tokio::test]
+async fn a_receive_looks_past_more_lapsed_leases_than_one_step_ends() {
+    let stack = Stack::start().await;
+    let attributes = json!({"maxReceiveCount": 2, "visibilityTimeoutSeconds": 600});
+    let queue = stack.queue("orders", attributes).await;
+    queue.fill(200).await;
+    let first = [queue.receive_up_to(100).await, queue.receive_up_to(100).await];
+    for batch in &first {
+        queue.hide(batch, 0).await;
+    }
+    let doomed = [queue.receive_up_to(100).await, queue.receive_up_to(100).await];
+    queue.send("behind them").await;
+    for batch in doomed.iter().chain([&queue.receive_up_to(1).await]) {
+        queue.hide(batch, 1).await;
+    }
+    // The leases end while the store is paused, so the receive gets there before the reaper.
+    stack.redis.call(&["CLIENT", "PAUSE", "1100", "WRITE"]);
+    assert_eq!(bodies(&queue.receive_up_to(1).await), ["behind them"]);
+}

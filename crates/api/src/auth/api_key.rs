@@ -28,9 +28,7 @@ impl ApiKey {
 
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (id, digits) = str::from_utf8(text).ok()?.strip_prefix("sk-")?.split_once('-')?;
-        let mut secret = [0; 32];
-        hex::decode_to_slice(digits, &mut secret).ok()?;
-        Some(Self { id: id.parse().ok()?, secret })
+        Some(Self { id: id.parse().ok()?, secret: from_64_hex_digits(digits)? })
     }
 
     pub fn reveal(&self) -> String {
@@ -50,6 +48,11 @@ impl ApiKey {
     }
 }
 
+/// The decoder alone would also take `0x` before them.
+pub fn from_64_hex_digits(digits: &str) -> Option<[u8; 32]> {
+    hex::decode_to_array(digits).ok().filter(|_| digits.len() == 64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -61,5 +64,12 @@ mod tests {
         assert!(hash.starts_with("$argon2id$"));
         assert!(ApiKey::parse(key.reveal().as_bytes()).unwrap().matches(&hash));
         assert!(!ApiKey::generate().unwrap().matches(&hash));
+    }
+
+    #[test]
+    fn a_key_has_no_spelling_with_a_radix() {
+        let text = ApiKey::generate().unwrap().reveal();
+        let (start, digits) = text.rsplit_once('-').unwrap();
+        assert!(ApiKey::parse(format!("{start}-0x{digits}").as_bytes()).is_none());
     }
 }

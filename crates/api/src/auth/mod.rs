@@ -19,7 +19,7 @@ use usher_domain::{
 };
 use usher_storage::{TenantStore, queues::QueueStore};
 
-pub use self::keyring::Keyring;
+pub use self::{api_key::from_64_hex_digits, keyring::Keyring};
 use crate::{
     State,
     http::{ApiError, ApiResult, Peer, RequestId, path_parameter},

@@ -23,8 +23,6 @@ use super::ApiError;
 use crate::State;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Room for this much of a body is made before it arrives, which saves copying it as it grows.
-const TRUSTED_LENGTH: usize = 128 * limits::KIB;
 
 /// A JSON body, whatever its content type says. Nothing is read until the handler asks, so a
 /// caller without credentials cannot make the server buffer anything.
@@ -71,11 +69,10 @@ pub async fn read_bytes(
 ) -> Result<Bytes> {
     let too_large =
         || ErrorKind::RequestTooLarge.because(format!("the request's body is over {limit} bytes"));
-    let declared = declared_length(request).unwrap_or(0);
-    if declared > limit {
+    if declared_length(request) > Some(limit) {
         return Err(too_large());
     }
-    let mut body = BytesMut::with_capacity(declared.min(TRUSTED_LENGTH));
+    let mut body = BytesMut::new();
     let tenant = request.extensions().get::<TenantId>().cloned();
     let mut charge = State::of(request)?.budget.open(tenant);
     let deadline = Instant::now() + BODY_TIMEOUT;

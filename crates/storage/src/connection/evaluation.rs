@@ -32,7 +32,8 @@ impl<'a> Evaluation<'a> {
         Self { timeout, ..self }
     }
 
-    /// Runs a command just ahead of the script. Either both run or neither does.
+    /// Runs a command just ahead of the script. Either both are run or neither is, but an error in
+    /// the script does not undo the command.
     pub fn after(self, command: &'static str, args: Vec<Value>) -> Self {
         Self { preface: Some((command, args)), ..self }
     }

@@ -44,12 +44,6 @@ enum MayAdd {
 
 pub struct AttemptCall(Vec<u8>);
 
-impl AttemptCall {
-    pub fn withdrawal(claim: ClaimId, attempt: Token) -> Self {
-        Self([claim.text().as_bytes(), &attempt].concat())
-    }
-}
-
 impl Call for AttemptCall {
     type Target = LockStore;
     type Output = Reply;
@@ -85,9 +79,12 @@ struct Attempt {
 }
 
 impl Attempt {
+    fn names(&self) -> Vec<u8> {
+        [self.claim.text().as_bytes(), &self.id].concat()
+    }
+
     async fn seek(&self, wait: Duration) -> Result<Option<Hold>> {
-        let mut argument = self.claim.text().into_bytes();
-        argument.put_slice(&self.id);
+        let mut argument = self.names();
         argument.put_u32(self.request.capacity.0);
         argument.put_u32(millis(self.request.lease.get()) as u32);
         argument.put_u32(wait.as_micros().div_ceil(1000) as u32);
@@ -101,8 +98,9 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         self.lock.shared().mailboxes.close(self.id);
         if !self.is_finished {
+            let (lock, withdrawal) = (self.lock.clone(), AttemptCall(self.names()));
             // It follows this attempt's other calls down one lane. If it fails, the claim lapses.
-            self.lock.submit_unawaited(AttemptCall::withdrawal(self.claim, self.id));
+            self.lock.tenant.store.spawn(async move { _ = lock.submit(withdrawal).await });
         }
     }
 }
@@ -198,11 +196,6 @@ impl LockStore {
     /// As hints spell it.
     pub(super) fn topic_of(&self, claim: ClaimId) -> String {
         format!("{} {}", claim.text(), self.address())
-    }
-
-    pub(super) fn submit_unawaited(&self, call: AttemptCall) {
-        let lock = self.clone();
-        self.tenant.store.spawn(async move { _ = lock.submit(call).await });
     }
 
     async fn submit(&self, call: AttemptCall) -> Result<Reply> {

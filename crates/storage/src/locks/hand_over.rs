@@ -7,8 +7,11 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use usher_domain::{Result, locks::Hold};
 
-use super::{LockStore, acquire::AttemptCall, lease::ClaimId};
-use crate::reply::{Reply, Token};
+use super::{LockStore, lease::ClaimId};
+use crate::{
+    reply::{Reply, Token},
+    script::script,
+};
 
 /// By the id of the attempt.
 #[derive(Default)]
@@ -28,20 +31,20 @@ impl Mailboxes {
 
 impl LockStore {
     /// Passes on the grant in a reply of `release.lua`.
-    pub(super) fn hand_over(&self, grant: Reply) -> Result<()> {
+    pub(super) async fn hand_over(&self, grant: Reply) -> Result<()> {
         let [claim, attempt, fencing_token, expires_at] = grant.fields()?;
         let (claim, attempt): (ClaimId, _) = (claim.parse()?, attempt.array()?);
         let (fencing_token, expires_at) = (fencing_token.int()?, expires_at.time()?);
         let lease_token = self.seal(claim, fencing_token);
-        match self.shared().mailboxes.close(attempt) {
-            Some(mailbox) => {
-                _ = mailbox.send(Hold { lease_token, fencing_token, expires_at, hold_count: 1 })
-            }
-            // Its own withdrawal may have failed, and the grant would then cost a whole lease.
-            None => self.submit_unawaited(AttemptCall::withdrawal(claim, attempt)),
-        }
+        let hold = Hold { lease_token, fencing_token, expires_at, hold_count: 1 };
+        let was_awaited = self.shared().mailboxes.close(attempt).map(|mailbox| mailbox.send(hold));
         // A repeat of the request may be parked too.
         self.shared().parked_claims.wake_all(&self.topic_of(claim));
+        if was_awaited.is_none() {
+            // If the waiter went and could not say so, the grant would cost a whole lease.
+            let args = [claim.text().into(), fencing_token.to_string().into()];
+            let _ = self.run(script!("lua/recall.lua"), args).await;
+        }
         Ok(())
     }
 }

@@ -76,7 +76,9 @@ impl LockStore {
         let release = async move {
             let reply = lock.run(script!("lua/release.lua"), args).await?;
             let [left, grant] = reply.present().ok_or_else(lost)?.fields()?;
-            grant.present().map(|grant| lock.hand_over(grant)).transpose()?;
+            if let Some(grant) = grant.present() {
+                lock.hand_over(grant).await?;
+            }
             left.int()
         };
         self.tenant.store.finish_regardless(release).await

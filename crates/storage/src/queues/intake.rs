@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Above this, a transaction costs less than passing the records through Lua.
-const INLINE_BYTES: usize = 24 * KIB;
+const MOST_ARGUMENT_BYTES: usize = 24 * KIB;
 
 pub struct SendCall {
     pub revision: Token,
@@ -142,7 +142,7 @@ impl QueueStore {
         let ids = id_arguments(all_messages(calls).map(|message| message.id));
         let records = all_messages(calls).map(|message| Value::Bytes(message.record.clone()));
         let fields: Vec<_> = ids.zip(records).flat_map(<[Value; 2]>::from).collect();
-        if all_bytes(calls) <= INLINE_BYTES {
+        if all_bytes(calls) <= MOST_ARGUMENT_BYTES {
             return self.evaluate(script.with_more(fields)).await;
         }
         let words = [self.records_key()].into_iter().chain(fields).collect();

@@ -9,6 +9,7 @@ use usher_domain::tenants::KeyId;
 use usher_storage::Signer;
 
 use super::fault::{Code, Fault, SqsResult};
+use crate::auth::from_64_hex_digits;
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
@@ -142,9 +143,8 @@ impl Signature {
                 "Signature {state}: it is from {timestamp}, and it is now {now}"
             )));
         }
-        let mut tag = [0; 32];
-        hex::decode_to_slice(signature, &mut tag)
-            .map_err(|_| mismatch("the signature must be 64 hex digits".to_owned()))?;
+        let tag = from_64_hex_digits(&signature)
+            .ok_or_else(|| mismatch("the signature must be 64 hex digits".to_owned()))?;
         Ok(Self { key_id, region: region.to_owned(), timestamp, signed_headers, tag })
     }
 

@@ -18,7 +18,7 @@ end
 
 local ANY_GENERATION = '\0\0\0\0\0\0\0\0'
 -- Above this for each caller, a second trip costs less than passing the records through Lua.
-local INLINE_BYTES = 8 * 1024
+local MOST_REPLIED_BYTES = 8 * 1024
 local receipts, lease, packed_callers = ARGV[1], ARGV[2], ARGV[3]
 
 local outcomes = ''
@@ -46,7 +46,8 @@ local leased = { ids = {}, envelopes = {}, bytes = 0, more = false }
 if wanted > 0 then
   leased = plain.lease(callers, wanted, lease) or require('queues.lease')(callers, wanted, lease)
 end
-queue.wakes = queue.wakes - #leased.ids
+-- What was freed here and not taken may be awaited on another server. One poll wakes the next.
+queue.wakes = math.max(queue.wakes - #leased.ids, leased.more and math.min(queue.wakes, 1) or 0)
 queue.save()
 
 local counts, inline_bytes = {}, 0
@@ -54,7 +55,7 @@ for i, caller in ipairs(callers) do
   counts[i] = caller.got
   if caller.got > 0 then
     -- A lease of no length does not keep a record in place for a second trip.
-    inline_bytes = inline_bytes + (caller.timeout == 0 and math.huge or INLINE_BYTES)
+    inline_bytes = inline_bytes + (caller.timeout == 0 and math.huge or MOST_REPLIED_BYTES)
   end
 end
 return {

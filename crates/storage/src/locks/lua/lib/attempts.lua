@@ -27,6 +27,7 @@ local function collect(claim, attempt)
     claim.attempt = claims.NOBODY
     claims.save(claim)
   end
+  redis.call('SREM', keys.uncollected, claim.id)
   return { 'granted', claim.fence, expiry, claim.count }
 end
 

@@ -57,7 +57,6 @@ function holders.collect(claim)
   end
   claim.count = 1
   claims.save(claim)
-  redis.call('SREM', keys.uncollected, claim.id)
   return holders.set_expiry(claim, claim.since + claim.lease)
 end
 

@@ -22,7 +22,7 @@ local envelope = {
 }
 
 -- A ticket is the short envelope of a message to which nothing has happened yet, and is also how
--- every full envelope begins.
+-- every full envelope begins. plain.lua depends on where these fields lie.
 local TICKET = '>I6I6c16I4'
 local REST = '>c1c8 I4I4 I6I6I6 BI6 sss'
 local FORMAT = TICKET .. REST

@@ -164,7 +164,7 @@ function groups.review()
   places.touched, offered_heads = {}, {}
 end
 
--- Every script that moves messages ends with this.
+-- No script that moves messages may end without both.
 function groups.review_and_save()
   groups.review()
   queue.save()

@@ -83,7 +83,7 @@ function plain.lease(callers, wanted, lease)
     redis.call('ZADD', keys.in_flight, unpack(members))
     redis.call('LTRIM', keys.ready, string.format('%d', dealt), '-1')
   end
-  return { ids = ids, envelopes = envelopes, bytes = bytes, more = #tickets > dealt }
+  return { ids = ids, envelopes = envelopes, bytes = bytes, more = queue.behind or #tickets > dealt }
 end
 
 -- As delete.lua. It applies only if each receipt is the latest of a plain message in flight.

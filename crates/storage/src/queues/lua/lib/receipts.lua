@@ -14,7 +14,7 @@ local receipts = {
 }
 
 -- Each receipt is packed as a generation, an id, a lease, whether SQS's rules apply, and a timeout.
--- It gets the live message of its id as `message`, if there is one.
+-- plain.lua reads the same. Each gets the live message of its id as `message`, if there is one.
 function receipts.read(packed)
   local list, ids, at = {}, {}, 1
   while at <= #packed do
