@@ -153,3 +153,24 @@ async fn untidy_requests_work_like_tidy_ones() {
     let reply = bearer.send("POST", "/api/v1/queues/q/messages/receive", "").await.expect(200);
     assert_eq!(reply["messages"][0]["messageBody"], "a=b&c");
 }
+
+#[tokio::test]
+async fn a_choice_may_be_written_in_any_letter_case() {
+    let stack = Stack::start().await;
+    let (queue, client) = (stack.queue("orders", json!({})).await, &stack.tenant.client);
+    queue.send("kept").await;
+    queue.post("/purge", json!({"state": "DEAD"})).await.expect(200);
+    queue.receive_one().await;
+    assert_eq!(bodies(&queue.peek("inflight").await), ["kept"]);
+
+    let room = client.send("PUT", "/api/v1/rooms/sale", r#"{"mode": "PAUSED"}"#).await;
+    assert_eq!(room.expect(201)["mode"], "paused");
+    client.post("/api/v1/locks/report/acquire", json!({"mode": "Shared"})).await.expect(200);
+    assert_eq!(client.get("/api/v1/locks/report").await.json()["holders"][0]["mode"], "shared");
+    let keys = format!("{}/keys", stack.tenant.admin_path());
+    let key = stack.server.admin().post(&keys, json!({"scopes": ["Send"]})).await.expect(201);
+    assert_eq!(key["scopes"], json!(["send"]));
+
+    let refusal = queue.post("/purge", json!({"state": "Dying"})).await.expect(400);
+    assert!(text(&refusal["detail"]).starts_with("state: unknown variant `Dying`"));
+}

@@ -1,5 +1,6 @@
 //! What Usher's words mean: validated names, limits, models and errors. Nothing here does I/O.
 
+mod any_case;
 mod error;
 pub mod limits;
 pub mod locks;
@@ -8,5 +9,6 @@ pub mod rooms;
 pub mod tenants;
 mod values;
 
+pub use any_case::AnyCase;
 pub use error::{Error, ErrorKind, Result};
 pub use values::{AtMost, nullable, optional_time};

@@ -26,12 +26,14 @@ checked_text!(
 );
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", remote = "Self")]
 pub enum LockMode {
     #[default]
     Exclusive,
     Shared,
 }
+
+crate::read_in_any_case!(LockMode);
 
 /// How many may hold a lock together. Only those who agree on this ever do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -138,11 +138,13 @@ pub struct Purge {
     state: Option<PurgeState>,
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", remote = "Self")]
 enum PurgeState {
     Dead,
 }
+
+usher_domain::read_in_any_case!(PurgeState);
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

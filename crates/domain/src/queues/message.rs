@@ -118,7 +118,7 @@ pub struct Delivery {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", remote = "Self")]
 pub enum MessageState {
     #[default]
     Ready,
@@ -126,3 +126,5 @@ pub enum MessageState {
     InFlight,
     Dead,
 }
+
+crate::read_in_any_case!(MessageState);

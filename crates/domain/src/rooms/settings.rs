@@ -29,7 +29,7 @@ checked_text!(
 );
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", remote = "Self")]
 pub enum Mode {
     /// Admits within the limits.
     Queue,
@@ -38,6 +38,8 @@ pub enum Mode {
     /// Lets everyone through, whatever the limits.
     Open,
 }
+
+crate::read_in_any_case!(Mode);
 
 /// A field that is left out takes its default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

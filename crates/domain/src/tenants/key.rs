@@ -17,7 +17,7 @@ checked_text!(
 
 /// What a key may do. No scope implies another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", remote = "Self")]
 pub enum Scope {
     Send,
     Receive,
@@ -25,6 +25,8 @@ pub enum Scope {
     Rooms,
     Locks,
 }
+
+crate::read_in_any_case!(Scope);
 
 impl Scope {
     pub const ALL: [Self; 5] = [Self::Send, Self::Receive, Self::Manage, Self::Rooms, Self::Locks];

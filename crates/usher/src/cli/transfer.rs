@@ -43,10 +43,13 @@ fn progress_bar(length: Option<u64>, figures: &str) -> Result<ProgressBar> {
     Ok(length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
 }
 
+async fn describe(client: &Client, queue: &QueueName) -> Result<Value, Failure> {
+    client.get(client.url("api/v1/queues/{}", &[queue.as_str()])).await
+}
+
 pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()> {
     let states: &[&str] = if dead { &["dead"] } else { &["inFlight", "ready", "delayed"] };
-    let describe = || client.get(client.url("api/v1/queues/{}", &[queue.as_str()]));
-    let before = describe().await?;
+    let before = describe(client, queue).await?;
     let expected = states.iter().filter_map(|state| before["stats"][state].as_u64()).sum();
     let progress = progress_bar(Some(expected), "{pos}/{len}")?;
     let (mut output, mut ordered) = (BufWriter::new(io::stdout()), Vec::new());
@@ -81,8 +84,8 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
     output.flush()?;
     progress.finish_and_clear();
 
-    let after = describe().await?;
-    let is_still = progress.position() == expected && before["totals"] == after["totals"];
+    let after = describe(client, queue).await?;
+    let is_still = seen.len() as u64 == expected && before["totals"] == after["totals"];
     ensure!(
         is_still,
         "the queue changed during the export, which may be incomplete; stop its producers and consumers"
@@ -91,7 +94,7 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
 }
 
 pub async fn import(client: &Client, queue: &QueueName, file: Option<PathBuf>) -> Result<usize> {
-    client.get(client.url("api/v1/queues/{}", &[queue.as_str()])).await?;
+    describe(client, queue).await?;
     let (length, input): (_, Box<dyn Read>) = match file.filter(|path| path.as_os_str() != "-") {
         Some(path) => {
             let file = File::open(&path).with_context(|| path.display().to_string())?;
