@@ -20,7 +20,7 @@ test *args:
 
 # Run the tests that use real clients and a real browser
 test-clients: clients
-    scripts/tool store old-boto3 chromium nginx caddy traefik promtool systemd strace
+    scripts/tool store old-boto3 chromium nginx caddy traefik promtool systemd
     cargo build --locked --workspace
     pytest
     @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.
@@ -103,7 +103,7 @@ fixture:
 
 # Measure a release build beside its peers; `just bench --help` lists the suites
 bench *args:
-    scripts/tool store redis rabbitmq nats etcd rustack node strace
+    scripts/tool store redis rabbitmq nats etcd rustack node
     cargo build --locked --release --workspace
     PATH="$PATH:{{ tools }}/conda/rabbitmq-server/bin" target/release/usher-bench {{ args }}
 

@@ -8,15 +8,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use futures_util::future::{LocalBoxFuture, try_join_all};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::process::{Process, own_cpu_time};
 
 /// A run that is this late is waiting for something that was lost.
 const PATIENCE: Duration = Duration::from_secs(90);
-/// Lets a server finish what it has put off, so that the next is not charged for it.
-const REST_SHARE: f64 = 0.2;
-const WARM_UP_SHARE: f64 = 0.5;
 const BUSY_CLIENT: f64 = 0.85;
 
 #[derive(Args, Clone, Copy)]
@@ -25,10 +22,10 @@ pub struct Plan {
     #[arg(long, global = true, default_value_t = 64, value_parser = at_least_one)]
     pub connections: usize,
     /// The length of each run
-    #[arg(long = "seconds", value_name = "SECONDS", global = true, default_value = "3", value_parser = seconds)]
+    #[arg(long = "seconds", value_name = "SECONDS", global = true, default_value = "1.5", value_parser = seconds)]
     pub length: Duration,
     /// How many runs each median is of
-    #[arg(long, global = true, default_value_t = 5, value_parser = at_least_one)]
+    #[arg(long, global = true, default_value_t = 9, value_parser = at_least_one)]
     pub runs: usize,
 }
 
@@ -66,6 +63,12 @@ pub struct Run {
     pub client_cpu: Duration,
 }
 
+impl Run {
+    fn rate(&self) -> f64 {
+        self.units as f64 / self.took.as_secs_f64()
+    }
+}
+
 /// One of the things that are compared.
 pub struct Entrant<'a> {
     name: String,
@@ -89,7 +92,6 @@ impl<'a> Entrant<'a> {
 
     async fn run(&self, plan: Plan) -> Result<Run> {
         let run = timeout(plan.length + PATIENCE, (self.run)(plan)).await;
-        sleep(plan.length.mul_f64(REST_SHARE).min(Duration::from_secs(1))).await;
         run.context("it stalled").flatten().with_context(|| format!("measuring {}", self.name))
     }
 }
@@ -123,16 +125,24 @@ impl<T: Copy + PartialOrd> Sorted<T> {
 impl Score {
     /// Units a second.
     pub fn rates(&self) -> Sorted<f64> {
-        Sorted::new(self.runs.iter().map(|run| run.units as f64 / run.took.as_secs_f64()))
+        Sorted::new(self.runs.iter().map(Run::rate))
+    }
+
+    /// The median, over the rounds, of this rate against the other's in the same round. The speed
+    /// of a shared machine drifts less within a round than between two.
+    pub fn against(&self, other: &Self) -> f64 {
+        let rounds = self.runs.iter().zip(&other.runs);
+        Sorted::new(rounds.map(|(ours, theirs)| ours.rate() / theirs.rate())).median()
     }
 
     pub fn step_times(&self) -> Sorted<Duration> {
         Sorted::new(self.runs.iter().flat_map(|run| run.steps.iter().copied()))
     }
 
+    /// Over all the runs, since some work, such as compacting a log, falls in only a few.
     pub fn server_cpu_per_unit(&self) -> Option<Duration> {
-        let each = self.runs.iter().map(|run| Some(run.server_cpu?.div_f64(run.units as f64)));
-        Some(Sorted::new(each.collect::<Option<Vec<_>>>()?).median())
+        let cpu: Option<Duration> = self.runs.iter().map(|run| run.server_cpu).sum();
+        Some(cpu?.div_f64(self.runs.iter().map(|run| run.units as f64).sum()))
     }
 
     /// As a share of one core, which is all that a client here can use.
@@ -152,8 +162,8 @@ impl Plan {
         server: Option<&Process>,
         connections: impl IntoIterator<Item = impl Step>,
     ) -> Result<Run> {
-        let server_cpu = || server.map(Process::cpu_time).transpose();
-        let (server_before, client_before) = (server_cpu()?, own_cpu_time());
+        let (server_before, client_before) =
+            (server.map(Process::cpu_time).transpose()?, own_cpu_time());
         let began = Instant::now();
         let loops = connections.into_iter().map(async |mut connection| {
             let (mut units, mut steps, mut last) = (0, Vec::new(), Instant::now());
@@ -166,14 +176,17 @@ impl Plan {
             anyhow::Ok((units, steps))
         });
         let (units, steps): (Vec<_>, Vec<_>) = try_join_all(loops).await?.into_iter().unzip();
+        let (took, client_cpu) = (began.elapsed(), own_cpu_time().saturating_sub(client_before));
+        let server_cpu = match server.zip(server_before) {
+            Some((server, before)) => Some(server.settle().await?.saturating_sub(before)),
+            None => None,
+        };
         Ok(Run {
-            took: began.elapsed(),
-            client_cpu: own_cpu_time().saturating_sub(client_before),
-            server_cpu: server_cpu()?
-                .zip(server_before)
-                .map(|(now, before)| now.saturating_sub(before)),
             units: units.into_iter().sum(),
+            took,
             steps: steps.concat(),
+            server_cpu,
+            client_cpu,
         })
     }
 
@@ -181,7 +194,7 @@ impl Plan {
     pub async fn compare(self, entrants: Vec<Entrant<'_>>) -> Result<Vec<Score>> {
         let mut scores = Vec::new();
         for entrant in &entrants {
-            entrant.run(Self { length: self.length.mul_f64(WARM_UP_SHARE), ..self }).await?;
+            let _warm_up = entrant.run(self).await?;
             let Entrant { name, durability, .. } = entrant;
             scores.push(Score { name: name.clone(), durability, runs: Vec::new() });
         }

@@ -24,12 +24,14 @@ use tokio::{net::TcpStream, time::sleep};
 
 const PORTS: Range<u16> = 14_000..20_000;
 const START_TIMEOUT: Duration = Duration::from_secs(90);
+const GLANCE: Duration = Duration::from_millis(100);
+const LONGEST_SETTLING: Duration = Duration::from_secs(10);
 pub const SLOW_FSYNC: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Disk {
     AsItIs,
-    /// strace holds each fsync back by `SLOW_FSYNC`, and stops the program for nothing else.
+    /// Each fsync takes `SLOW_FSYNC` longer.
     Slow,
 }
 
@@ -63,21 +65,13 @@ pub fn free_port() -> Result<u16> {
 }
 
 impl Disk {
-    pub fn command(self, program: impl AsRef<Path>) -> Command {
-        if self == Self::AsItIs {
-            return Command::new(program.as_ref());
+    pub fn command(self, program: impl AsRef<Path>) -> Result<Command> {
+        let mut command = Command::new(program.as_ref());
+        if self == Self::Slow {
+            command.env("LD_PRELOAD", beside_this_program("libslow_fsync.so")?);
+            command.env("SLOW_FSYNC_MICROS", SLOW_FSYNC.as_micros().to_string());
         }
-        let mut strace = Command::new("strace");
-        strace
-            .args([
-                "--follow-forks",
-                "--seccomp-bpf",
-                "--output=/dev/null",
-                "--trace=fsync,fdatasync",
-            ])
-            .arg(format!("--inject=fsync,fdatasync:delay_exit={}", SLOW_FSYNC.as_micros()))
-            .arg(program.as_ref());
-        strace
+        Ok(command)
     }
 }
 
@@ -142,6 +136,20 @@ impl Process {
         let ticks = |stat: &Stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
         let ticks: u64 = all.values().filter(is_family).map(ticks).sum();
         Ok(Duration::from_secs(ticks) / clock_ticks_per_second() as u32)
+    }
+
+    /// Waits out the work that it has put off, so that the next entrant does not pay for it.
+    /// Returns its CPU time then.
+    pub async fn settle(&self) -> Result<Duration> {
+        let (began, mut last) = (Instant::now(), self.cpu_time()?);
+        loop {
+            sleep(GLANCE).await;
+            let now = self.cpu_time()?;
+            if now.saturating_sub(last) < GLANCE / 4 || began.elapsed() > LONGEST_SETTLING {
+                return Ok(now);
+            }
+            last = now;
+        }
     }
 
     /// Resident bytes, without its descendants'.

@@ -30,12 +30,7 @@ impl Report {
             let caveat =
                 if theirs.client_was_the_limit() { ", whose client was the limit" } else { "" };
             let what = format!("{workload}: {one} against {other}{caveat}");
-            self.note(
-                &what,
-                ours.rates().median() / theirs.rates().median(),
-                Aim::AtLeast(least),
-                "×",
-            );
+            self.note(&what, ours.against(theirs), Aim::AtLeast(least), "×");
         }
     }
 

@@ -1,6 +1,6 @@
 //! One queue in Usher beside one in each peer.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     Bench, Peer, chart,
@@ -80,7 +80,15 @@ pub async fn slow_disk(bench: &Bench) -> Result<()> {
         let mut entrants = vec![usher.entrant("Usher", Load::usual(batch), &queues)];
         entrants.extend(rabbit.iter().map(|rabbit| rabbit.entrant(Load::usual(batch))));
         let title = format!("Each fsync {SLOW_FSYNC:?} slower, batch {batch}");
-        report::scores(&title, "Messages", &bench.plan.compare(entrants).await?);
+        let scores = bench.plan.compare(entrants).await?;
+        for score in &scores {
+            ensure!(
+                score.step_times().percentile(0) >= SLOW_FSYNC,
+                "{} was not slowed",
+                score.name
+            );
+        }
+        report::scores(&title, "Messages", &scores);
     }
     Ok(())
 }

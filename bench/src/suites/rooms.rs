@@ -83,8 +83,11 @@ pub async fn run(plan: Plan, waiting: usize) -> Result<()> {
     ];
     let scores = plan.compare(entrants).await?;
     let rows = scores.iter().map(|score| {
-        let (rate, health) = (score.rates().median(), scores[0].rates().median());
-        [score.name.clone(), rounded(rate), format!("{:.2}", rate / health)]
+        [
+            score.name.clone(),
+            rounded(score.rates().median()),
+            format!("{:.2}", score.against(&scores[0])),
+        ]
     });
     let title = format!("A room with {} waiting, at {bytes_each} bytes each", grouped(waiting));
     report::table(&title, ["Call", "A second", "Share of the `/healthz` rate"], rows);

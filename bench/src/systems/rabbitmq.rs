@@ -80,7 +80,7 @@ impl RabbitMq {
         epmd.args(["-address", "127.0.0.1", "-port", &site.port.to_string()]);
         let port_mapper = site.start(&mut epmd).await?;
 
-        let (site, mut command) = (Site::new()?, disk.command("rabbitmq-server"));
+        let (site, mut command) = (Site::new()?, disk.command("rabbitmq-server")?);
         fs::write(site.path("rabbitmq.conf"), format!("listeners.tcp.1 = {}\n", site.address()))?;
         command
             .env("ERL_EPMD_PORT", port_mapper.site.port.to_string())

@@ -52,7 +52,7 @@ impl Usher {
         admin_token: String,
         settings: impl IntoIterator<Item = (&str, String)>,
     ) -> Result<Self> {
-        let (site, mut command) = (Site::new()?, disk.command(beside_this_program("usher")?));
+        let (site, mut command) = (Site::new()?, disk.command(beside_this_program("usher")?)?);
         command.args(["serve", "--data-dir", "data", "--listen", &site.address()]);
         let process =
             site.start(command.env("USHER_ADMIN_TOKEN", &admin_token).envs(settings)).await?;
