@@ -70,10 +70,11 @@ impl Target {
         Self { address: address.into(), headers, path_prefix: String::new(), tls: None }
     }
 
-    pub fn at(url: &Url, headers: String) -> Result<Self> {
-        let is_http = matches!(url.scheme(), "http" | "https");
-        let (host, port) = (url.host_str().filter(|_| is_http).zip(url.port_or_known_default()))
-            .context("the URL must begin with http:// or https://")?;
+    pub fn at(url: &str, headers: String) -> Result<Self> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url =
+            url.context("the server's address must be a URL that begins with http:// or https://")?;
+        let (host, port) = url.host_str().zip(url.port_or_known_default()).context("no host")?;
         let mut target = Self::plain(&format!("{host}:{port}"), headers);
         target.path_prefix = url.path().trim_end_matches('/').into();
         if url.scheme() == "https" {
@@ -87,7 +88,7 @@ impl Target {
     pub async fn connect(&self) -> Result<Connection> {
         let stream = tcp(&self.address).await?;
         let stream: Box<dyn Stream> = match &self.tls {
-            Some((tls, name)) => Box::new(tls.connect(name.clone(), stream).await?),
+            Some((tls, name)) => Box::new(tls.connect(name.clone(), stream).await.context("TLS failed; does the server use https, with a certificate from a trusted authority?")?),
             None => Box::new(stream),
         };
         Ok(Connection {
@@ -167,7 +168,11 @@ impl Connection {
 fn parse_head(bytes: &[u8]) -> Result<Option<Head>> {
     let mut headers = [httparse::EMPTY_HEADER; 48];
     let mut response = httparse::Response::new(&mut headers);
-    let Status::Complete(body_at) = response.parse(bytes)? else { return Ok(None) };
+    let Status::Complete(body_at) =
+        response.parse(bytes).context("the reply is not HTTP; does the server use https?")?
+    else {
+        return Ok(None);
+    };
     let header = |name| response.headers.iter().find(|h| h.name.eq_ignore_ascii_case(name));
     let length = header("content-length").map_or(Ok("0"), |h| str::from_utf8(h.value))?.parse()?;
     let length = header("transfer-encoding").is_none().then_some(length);

@@ -66,21 +66,23 @@ enum Peer {
     None,
 }
 
+const NOT_FOR_SIZE: &str = "Options of the suites that start their own servers";
+
 #[derive(Args)]
 struct Bench {
     #[command(flatten)]
     plan: Plan,
     /// Which peers to run [default: all]
-    #[arg(long, global = true, value_delimiter = ',', ignore_case = true)]
+    #[arg(long, global = true, help_heading = NOT_FOR_SIZE, value_delimiter = ',', ignore_case = true)]
     peers: Vec<Peer>,
     /// How many messages a backlog has, and how many visitors a room
-    #[arg(long, global = true, default_value_t = 1_000_000, value_parser = measure::at_least_one)]
+    #[arg(long, global = true, help_heading = NOT_FOR_SIZE, default_value_t = 1_000_000, value_parser = measure::at_least_one)]
     backlog: usize,
     /// How many idle queues, parked polls and contenders for a lock there are
-    #[arg(long, global = true, default_value_t = 10_000, value_parser = measure::at_least_one)]
+    #[arg(long, global = true, help_heading = NOT_FOR_SIZE, default_value_t = 10_000, value_parser = measure::at_least_one)]
     crowd: usize,
     /// Where to write an SVG chart of the `queues` suite
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = NOT_FOR_SIZE)]
     chart: Option<PathBuf>,
 }
 

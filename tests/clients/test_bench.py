@@ -61,3 +61,21 @@ def test_sizing_deletes_its_queues_when_it_is_interrupted(tenant):
 def test_sizing_passes_on_the_servers_refusal(tenant):
     status, output = bench("size", *BRIEFLY, **as_operator(tenant.with_new_key("send")))
     assert (status, "missing_scope" in output) == (1, True), output
+
+
+def test_sizing_deletes_its_queues_when_it_has_used_up_the_tenants_rate(tenant):
+    path = f"/admin/tenants/{tenant.id}"
+    tenant.server.admin("PATCH", path, {"limits": {"requestsPerSecond": 3}})
+    status, output = bench("size", *BRIEFLY, "--queues", "2", **as_operator(tenant))
+    assert (status, "rate_limited" in output) == (1, True), output
+    tenant.server.admin("PATCH", path, {"limits": {"requestsPerSecond": None}})
+    assert queue_names(tenant) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "hint"),
+    [(["--body-bytes", "50000"], "--batch"), (["--queues", "5"], "--connections"), (["--url", "localhost"], "http://")],
+)
+def test_sizing_says_what_is_wrong_with_its_options(tenant, options, hint):
+    status, output = bench("size", *BRIEFLY, *options, **as_operator(tenant))
+    assert (status, hint in output) == (1, True), output

@@ -1,9 +1,8 @@
 //! The life-cycle workload on an operator's own server.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, builder::RangedU64ValueParser};
-use url::Url;
-use usher_domain::limits::{BATCH_ITEMS, MESSAGE_BYTES};
+use usher_domain::limits::{BATCH_BYTES, BATCH_ITEMS, MESSAGE_BYTES};
 
 use crate::{
     http::Target,
@@ -17,9 +16,9 @@ use crate::{
 
 #[derive(Args)]
 pub struct Options {
-    /// The server's address
+    /// The server's address. For a private certificate authority, set SSL_CERT_FILE
     #[arg(long, env = "USHER_URL")]
-    url: Url,
+    url: String,
     /// A key with the scopes manage, send and receive
     #[arg(long, env = "USHER_API_KEY", hide_env_values = true)]
     api_key: String,
@@ -39,6 +38,13 @@ fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
 }
 
 pub async fn run(plan: Plan, options: &Options) -> Result<()> {
+    for batch in &options.batch {
+        ensure!(
+            batch * options.body_bytes <= BATCH_BYTES,
+            "{batch} such bodies are over a batch's limit of {BATCH_BYTES} bytes; give smaller sizes with --batch"
+        );
+    }
+    ensure!(options.queues <= plan.connections, "--queues cannot be more than --connections");
     let key: String = options.api_key.split_whitespace().collect();
     let tenant = Target::at(&options.url, format!("X-API-Key: {key}\r\n"))?;
     let mut queues = Vec::new();
@@ -59,7 +65,7 @@ async fn measure(
 ) -> Result<()> {
     // The name is random, so that no queue that matters is used or deleted.
     let prefix = format!("usher-bench-{:016x}", rand::random::<u64>());
-    for number in 0..options.queues.min(plan.connections) {
+    for number in 0..options.queues {
         queues.push(Queue::create(tenant, &format!("{prefix}-{number}")).await?);
     }
     let entrants = options.batch.iter().map(|batch| {

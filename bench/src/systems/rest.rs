@@ -1,10 +1,11 @@
 //! Usher's REST API. Messages are deleted within the next receive.
 
-use std::fmt::Write;
+use std::{fmt::Write, time::Duration};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use crate::{
     http::{Connection, Target},
@@ -13,6 +14,8 @@ use crate::{
 };
 
 const LARGEST_BATCH: usize = 100;
+const DELETE_RETRIES: usize = 10;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Queue {
     tenant: Target,
@@ -79,8 +82,17 @@ impl Queue {
         Ok(())
     }
 
+    /// Patient, because the load may have used up the tenant's rate or filled the server's time.
     pub async fn delete(&self) -> Result<()> {
-        self.tenant.connect().await?.call("DELETE", &self.path, "").await.map(drop)
+        let mut connection = self.tenant.connect().await?;
+        for _ in 0..DELETE_RETRIES {
+            match connection.request("DELETE", &self.path, "").await?.status {
+                204 | 404 => return Ok(()),
+                429 | 503 => sleep(RETRY_DELAY).await,
+                _ => break,
+            }
+        }
+        connection.call("DELETE", &self.path, "").await.map(drop)
     }
 }
 
