@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde_json::Value;
 use tokio::{sync::mpsc, time::sleep};
+use usher_domain::limits::WaitSeconds;
 
 use crate::{
     Bench,
@@ -20,7 +21,6 @@ use crate::{
     },
 };
 
-const LONGEST_WAIT_SECONDS: u32 = 60;
 /// Lets a consumer delete its message and park again before the next is sent.
 const PAUSE: Duration = Duration::from_millis(2);
 
@@ -67,7 +67,7 @@ impl Lot {
         let (tenant, mut queues) = (usher.tenant("bench").await?, Vec::new());
         for number in 0..count {
             let mut queue = Queue::create(&tenant.target, &format!("queue-{number}")).await?;
-            queue.wait_seconds = LONGEST_WAIT_SECONDS;
+            queue.wait_seconds = WaitSeconds::MAX.get();
             queues.push(queue);
         }
         Ok(Self { usher, tenant_id: tenant.id, queues })

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::sleep;
+use usher_domain::limits::BATCH_ITEMS;
 
 use crate::{
     http::{Connection, Target},
@@ -13,7 +14,6 @@ use crate::{
     life_cycle::Client,
 };
 
-const LARGEST_BATCH: usize = 100;
 const DELETE_RETRIES: usize = 10;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -76,8 +76,8 @@ impl Queue {
 
     pub async fn fill(&self, messages: usize, ledger: &Ledger) -> Result<()> {
         let mut client = self.connect().await?;
-        for sent in (0..messages).step_by(LARGEST_BATCH) {
-            client.send(LARGEST_BATCH.min(messages - sent), ledger).await?;
+        for sent in (0..messages).step_by(BATCH_ITEMS) {
+            client.send(BATCH_ITEMS.min(messages - sent), ledger).await?;
         }
         Ok(())
     }

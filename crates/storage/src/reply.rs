@@ -16,6 +16,12 @@ pub fn binary(bytes: &[u8]) -> Value {
     Value::Bytes(bytes.to_vec().into())
 }
 
+/// As `s` in a Lua `struct` format reads it.
+pub fn put_text(packed: &mut Vec<u8>, text: &str) {
+    packed.extend_from_slice(text.as_bytes());
+    packed.push(0);
+}
+
 /// They share one allocation.
 pub fn id_arguments(ids: impl Iterator<Item = Uuid>) -> impl Iterator<Item = Value> {
     let mut all = Bytes::from(ids.map(Uuid::into_bytes).collect::<Vec<_>>().into_flattened());

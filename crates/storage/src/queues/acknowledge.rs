@@ -28,7 +28,7 @@ impl Call for VisibilityCall {
         let receipts = Packed::join(calls.iter().map(|call| &call.0));
         let reply = queue.run(script!("lua/change_visibility.lua"), vec![receipts]);
         let mut outcomes = reply.await?.bytes()?;
-        Ok(calls.iter().map(|call| outcomes.split_to(call.0.count().min(outcomes.len()))).collect())
+        Ok(calls.iter().map(|call| call.0.take_outcomes(&mut outcomes)).collect())
     }
 }
 

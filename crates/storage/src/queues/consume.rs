@@ -11,7 +11,7 @@ use super::{Leased, QueueStore, Receive, Token, binary, receipt::Packed, record:
 use crate::{
     coalesce::{Call, Weight},
     connection::{COMMAND_TIMEOUT, LATEST_REPLY, unanswered},
-    reply::unexpected,
+    reply::{put_text, unexpected},
     script::script,
 };
 
@@ -74,7 +74,7 @@ impl QueueStore {
             let count = if call.receive.is_some() { counts.next() } else { Some(0) };
             let count = count.ok_or_else(|| unexpected("a count for each caller"))?;
             Ok(Consumed {
-                outcomes: outcomes.split_to(call.deletes.count().min(outcomes.len())),
+                outcomes: call.deletes.take_outcomes(&mut outcomes),
                 leased: Leased::new(
                     &self,
                     generation,
@@ -95,6 +95,5 @@ fn pack_caller(receive: &Receive, generation: Option<Token>, callers: &mut Vec<u
     callers.put_i32(visibility.map_or(-1, |seconds| seconds.get() as i32 * 1000));
     callers.put_u32(if *dialect == Dialect::Sqs { limits::sqs::IN_FLIGHT } else { 0 });
     callers.put_slice(&generation.unwrap_or_default());
-    callers.put_slice(attempt_id.as_ref().map_or("", |id| id.as_str()).as_bytes());
-    callers.put_u8(0);
+    put_text(callers, attempt_id.as_ref().map_or("", |id| id.as_str()));
 }

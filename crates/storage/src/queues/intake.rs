@@ -14,7 +14,7 @@ use crate::{
     coalesce::{Call, Weight},
     connection::Evaluation,
     keys::PLAIN_SEND_KEYS,
-    reply::{Reply, id_arguments},
+    reply::{Reply, id_arguments, put_text},
     script::script,
 };
 
@@ -81,10 +81,8 @@ impl Outgoing {
         self.pack_head(output);
         output.put_uint(*delay, 6);
         output.put_uint(*deliver_at, 6);
-        output.put_slice(group_id.as_ref().map_or("", |id| id.as_str()).as_bytes());
-        output.put_u8(0);
-        output.put_slice(deduplication_id.as_ref().map_or("", |id| id.as_str()).as_bytes());
-        output.put_u8(0);
+        put_text(output, group_id.as_ref().map_or("", GroupId::as_str));
+        put_text(output, deduplication_id.as_ref().map_or("", DeduplicationId::as_str));
     }
 }
 

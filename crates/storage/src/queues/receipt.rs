@@ -2,7 +2,7 @@
 //! cannot be guessed, and a forged one is told apart from one whose message is already deleted.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use fred::types::Value;
 use usher_domain::{Error, ErrorKind, Result, queues::Dialect};
 use uuid::Uuid;
@@ -73,6 +73,11 @@ impl Packed {
 
     pub fn count(&self) -> usize {
         self.0.len() / PACKED_BYTES
+    }
+
+    /// Takes its own from the front of the outcomes of all that were joined.
+    pub fn take_outcomes(&self, outcomes: &mut Bytes) -> Bytes {
+        outcomes.split_to(self.count().min(outcomes.len()))
     }
 
     pub fn join<'a>(all: impl IntoIterator<Item = &'a Self>) -> Value {

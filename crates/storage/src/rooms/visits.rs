@@ -13,7 +13,7 @@ use usher_domain::{
 use super::{RoomStore, fresh_token};
 use crate::{
     coalesce::{Call, Weight},
-    reply::{Reply, Token, unexpected},
+    reply::{Reply, Token, put_text, unexpected},
     script::script,
 };
 
@@ -162,8 +162,7 @@ impl RoomStore {
         };
         let mut argument = rand::random::<[u8; 5]>().to_vec();
         for text in [visitor.as_str(), address.unwrap_or_default()] {
-            argument.put_slice(text.as_bytes());
-            argument.put_u8(0);
+            put_text(&mut argument, text);
         }
         argument.put_u8(claims.into());
         let store = &self.tenant.store;

@@ -63,10 +63,8 @@ end
 -- Collects a grant on its waiter's behalf. The reply that carries it may be lost, so it stays among
 -- the uncollected, where the server's next check finds it.
 function holders.entrust(claim)
-  claim.count = 1
-  claims.save(claim)
   redis.call('SADD', keys.uncollected, claim.id)
-  return holders.set_expiry(claim, claim.since + claim.lease)
+  return holders.collect(claim)
 end
 
 function holders.wake(claim)
