@@ -139,3 +139,19 @@ async fn a_receive_that_the_store_answers_late_uses_up_no_delivery() {
     stack.redis.call(&["CLIENT", "UNPAUSE"]);
     assert_eq!(queue.receive_one().await["receiveCount"], 1);
 }
+
+#[tokio::test]
+async fn links_that_go_silent_are_replaced_and_so_is_the_subscribers() {
+    let redis = Redis::start(&[]).await;
+    let proxy = Proxy::to(&redis).await;
+    let server = Launch::on(&redis).env("USHER_REDIS_URL", &proxy.url()).start().await;
+    let queue = server.tenant("team").await.queue("orders", json!({})).await;
+    // The forgotten connection stays subscribed, since Redis never hears that it has gone.
+    let subscribers = || redis.call(&["CLIENT", "LIST", "TYPE", "pubsub"]).lines().count();
+    eventually!(subscribers() == 1);
+
+    proxy.forget_connections();
+    eventually!(queue.try_post("/messages", json!({"messageBody": "x"})).await.is_some());
+    eventually!(subscribers() == 2);
+    assert!(server.output().contains("has owed a reply for 15s"));
+}

@@ -4,14 +4,15 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{Port, Redis};
 
-/// Stands between a server and Redis, and can lose a reply.
+/// Stands between a server and Redis, and can lose a reply or forget its connections.
 pub struct Proxy {
     port: Port,
     trap: Trap,
+    forget: Arc<Mutex<CancellationToken>>,
     _accepting: AbortOnDropHandle<()>,
 }
 
@@ -21,13 +22,15 @@ impl Proxy {
     pub async fn to(redis: &Redis) -> Self {
         let (port, trap, upstream) = (Port::reserve(), Trap::default(), redis.nodes[0].address());
         let listener = TcpListener::bind(port.address()).await.unwrap();
-        let shared = trap.clone();
+        let forget = Arc::<Mutex<CancellationToken>>::default();
+        let shared = (trap.clone(), forget.clone());
         let accepting = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, upstream.clone(), shared.clone()));
+                let forgotten = shared.1.lock().unwrap().clone();
+                tokio::spawn(relay(client, upstream.clone(), shared.0.clone(), forgotten));
             }
         });
-        Self { port, trap, _accepting: AbortOnDropHandle::new(accepting) }
+        Self { port, trap, forget, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
     pub fn url(&self) -> String {
@@ -39,18 +42,30 @@ impl Proxy {
         *self.trap.lock().unwrap() = Some(marker.to_owned());
     }
 
+    /// The connections that are open stay open, and pass nothing more. New ones work.
+    pub fn forget_connections(&self) {
+        std::mem::take(&mut *self.forget.lock().unwrap()).cancel();
+    }
+
     pub fn has_lost_it(&self) -> bool {
         self.trap.lock().unwrap().is_none()
     }
 }
 
-async fn relay(mut client: TcpStream, upstream: String, trap: Trap) -> std::io::Result<()> {
+async fn relay(
+    mut client: TcpStream,
+    upstream: String,
+    trap: Trap,
+    forgotten: CancellationToken,
+) -> std::io::Result<()> {
     let mut redis = TcpStream::connect(upstream).await?;
     client.set_nodelay(true)?;
     redis.set_nodelay(true)?;
     let (mut up, mut down) = (vec![0; 65_536], vec![0; 65_536]);
     loop {
         tokio::select! {
+            biased;
+            () = forgotten.cancelled() => std::future::pending().await,
             read = client.read(&mut up) => {
                 let bytes = &up[..read?];
                 redis.write_all(bytes).await?;

@@ -72,8 +72,10 @@ impl Launch {
         server.output()
     }
 
+    /// `TEST_BINARY` names another build, to show that a test fails without its fix.
     fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_usher"));
+        let binary = std::env::var("TEST_BINARY");
+        let mut command = Command::new(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_usher")));
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())

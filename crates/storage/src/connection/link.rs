@@ -6,12 +6,9 @@ use std::time::Duration;
 use fred::{
     error::{Error, ErrorKind},
     prelude::{Client, ClientLike},
-    socket2::TcpKeepalive,
     types::{
         ClusterHash, CustomCommand, Value,
-        config::{
-            Config, ConnectionConfig, Options, PerformanceConfig, TcpConfig, UnresponsiveConfig,
-        },
+        config::{Config, ConnectionConfig, Options, PerformanceConfig, TcpConfig},
     },
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -23,6 +20,7 @@ const QUEUED_COMMANDS: usize = 65_536;
 const QUEUED_HINTS: usize = 2048;
 /// For questions about the store itself, which must not hold up a failover.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(1);
+const PING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Link {
     pub client: Client,
@@ -49,13 +47,10 @@ impl Link {
             max_command_buffer_len: QUEUED_COMMANDS,
             connection_timeout: COMMAND_TIMEOUT,
             internal_command_timeout: COMMAND_TIMEOUT,
-            unresponsive: UnresponsiveConfig {
-                max_timeout: Some(LATEST_REPLY),
-                interval: Duration::from_secs(1),
-            },
             tcp: TcpConfig {
                 nodelay: Some(true),
-                keepalive: Some(TcpKeepalive::new().with_time(Duration::from_secs(15))),
+                // What an abandoned link had not yet delivered must not arrive minutes later.
+                linger: Some(Duration::ZERO),
                 ..TcpConfig::default()
             },
             ..ConnectionConfig::default()
@@ -64,7 +59,16 @@ impl Link {
         let router = AbortOnDropHandle::new(client.init().await?);
         let closed = CancellationToken::new();
         let on_exit = closed.clone().drop_guard();
-        let watcher = tokio::spawn(async move { drop((router.await, on_exit)) });
+        let silence = until_silent(client.clone());
+        let watcher = tokio::spawn(async move {
+            let _on_exit = on_exit;
+            tokio::select! {
+                _ = router => {}
+                () = silence => tracing::warn!(
+                    "replacing a connection to the store that has owed a reply for {LATEST_REPLY:?}"
+                ),
+            }
+        });
         Ok(Self { client, closed, _router: AbortOnDropHandle::new(watcher) })
     }
 
@@ -111,6 +115,20 @@ impl Link {
 
     pub async fn ask(&self, command: &'static str, args: &[&str]) -> Result<Reply, Error> {
         self.send(command, args.iter().map(|arg| (*arg).into()).collect(), QUESTION_TIMEOUT).await
+    }
+}
+
+/// Replies come in order, so a `PING` is overdue whenever any earlier command is. fred's own timer
+/// restarts with each write, and TCP's keepalive cannot see past a proxy.
+async fn until_silent(client: Client) {
+    let client =
+        client.with_options(&Options { timeout: Some(LATEST_REPLY), ..Options::default() });
+    loop {
+        tokio::time::sleep(PING_INTERVAL).await;
+        let reply = client.custom::<Value, Value>(custom("PING"), Vec::new()).await;
+        if reply.is_err_and(|error| *error.kind() == ErrorKind::Timeout) {
+            return;
+        }
     }
 }
 
