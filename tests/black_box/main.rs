@@ -10,7 +10,10 @@ mod limits;
 mod locks;
 mod maintenance;
 mod outages;
+mod outside_stores;
+mod probes;
 mod queues;
+mod replicas;
 mod rooms;
 mod settings;
 #[path = "../support/mod.rs"]

@@ -1,13 +1,6 @@
-//! Settings, and the checks on an outside store.
+//! Settings.
 
 use crate::support::*;
-
-#[track_caller]
-fn assert_mentions(output: &str, phrases: &[&str]) {
-    for phrase in phrases {
-        assert!(output.contains(phrase), "{phrase:?} is not in: {output}");
-    }
-}
 
 #[tokio::test]
 async fn a_misspelt_or_invalid_setting_stops_the_start_and_is_named() {
@@ -16,6 +9,7 @@ async fn a_misspelt_or_invalid_setting_stops_the_start_and_is_named() {
         ("USHER_PORT", "9000"),
         ("USHER_LISTEN", "9010"),
         ("USHER_DURABILITY", "sometimes"),
+        ("USHER_DURABILITY", "replicated"),
         ("USHER_LOG_FORMAT", "xml"),
         ("USHER_LOG_LEVEL", "loud"),
         ("USHER_WORKERS", "0"),
@@ -66,34 +60,4 @@ async fn an_outside_store_needs_both_credentials_and_keeps_its_secret() {
 
     redis.call(&["HSET", "usher:{admin}:store", "layout", "99"]);
     assert_mentions(&Launch::on(&redis).refusal().await, &["layout 99"]);
-}
-
-#[tokio::test]
-async fn a_store_that_could_lose_messages_is_refused_with_a_fix_that_works() {
-    let redis = Redis::start(&["--appendonly", "no", "--appendfsync", "everysec"]).await;
-    Launch::on(&redis).env("USHER_DURABILITY", "Relaxed").start().await;
-
-    redis.call(&["CONFIG", "SET", "maxmemory-policy", "volatile-lru"]);
-    let output = Launch::on(&redis).env("USHER_DURABILITY", "relaxed").refusal().await;
-    assert_mentions(&output, &["CONFIG SET maxmemory-policy noeviction"]);
-
-    let output = Launch::on(&redis).refusal().await;
-    let fixes: Vec<_> = output.lines().filter(|line| line.contains("CONFIG SET")).collect();
-    assert_eq!(fixes.len(), 3, "{output}");
-    for fix in fixes {
-        assert_eq!(redis.call(&fix.split_whitespace().collect::<Vec<_>>()), "OK");
-    }
-    Launch::on(&redis).start().await;
-}
-
-#[tokio::test]
-async fn a_store_that_blocks_config_is_used_with_a_warning() {
-    let redis = Redis::start(&["--rename-command", "CONFIG", "", "--requirepass", "p@ss"]).await;
-    let url = |password| format!("redis://:{password}@{}", redis.nodes[0].address());
-    let server = Launch::on(&redis).env("USHER_REDIS_URL", &url("p%40ss")).start().await;
-    assert_mentions(&server.output(), &["could not verify", "appendfsync always"]);
-
-    let output = Launch::on(&redis).env("USHER_REDIS_URL", &url("hunter2")).refusal().await;
-    assert_mentions(&output, &["cannot connect", "WRONGPASS"]);
-    assert!(!output.contains("hunter2"));
 }

@@ -38,7 +38,7 @@ async fn one_tenants_queues_spread_over_all_three_shards() {
     );
 
     let server = Launch::on(&redis).start().await;
-    assert!(server.output().contains("has one replica"));
+    assert_mentions(&server.output(), &["has one replica", "`cluster-require-full-coverage yes`"]);
     let tenant = server.tenant("team").await;
     join_all(
         (0..60).map(async |n| tenant.queue(&format!("q{n}"), json!({})).await.send("x").await),
@@ -47,31 +47,6 @@ async fn one_tenants_queues_spread_over_all_three_shards() {
     for primary in redis.primaries() {
         assert!(primary.call(&["KEYS", "*:records"]).contains(&tenant.id));
     }
-}
-
-#[tokio::test]
-async fn strict_acknowledges_nothing_that_no_replica_has() {
-    let mut redis = Redis::sentinel(2).await;
-    let server = Launch::on(&redis).start().await;
-    let queue = server.tenant("team").await.queue("orders", json!({})).await;
-    let send = async |id: &str| {
-        queue.post("/messages", json!({"messageBody": "x", "deduplicationId": id})).await
-    };
-
-    redis.nodes[2].kill();
-    eventually!(send("one").await.status == 201);
-    signal(redis.nodes[1].pid(), Signal::STOP);
-    // The retry is a duplicate, and so writes nothing, but must not vouch for the first.
-    for _ in 0..2 {
-        send("none").await.expect_problem(503, "store_unavailable");
-    }
-    signal(redis.nodes[1].pid(), Signal::CONT);
-    eventually!(send("none").await.status == 201);
-    assert_eq!(queue.counts().await, [2, 0, 0, 0]);
-
-    redis.nodes[1].kill();
-    assert!(Launch::on(&redis).refusal().await.contains("has no replica"));
-    Launch::on(&redis).env("USHER_DURABILITY", "relaxed").start().await;
 }
 
 #[tokio::test]

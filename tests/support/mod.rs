@@ -48,6 +48,13 @@ impl Deadline {
     }
 }
 
+#[track_caller]
+pub fn assert_mentions(output: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(output.contains(phrase), "{phrase:?} is not in: {output}");
+    }
+}
+
 pub async fn sleep_ms(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
 }

@@ -37,9 +37,7 @@ impl Redis {
         let mut store = Self::start(&[]).await;
         let primary = store.nodes[0].port.number.to_string();
         for _ in 0..replicas {
-            let mut replica = Node::new();
-            replica.start(&["--replicaof", "127.0.0.1", &primary]).await;
-            store.nodes.push(replica);
+            store.nodes.push(store.add_replica().await);
         }
         eventually!(store.nodes[0].replicas_online() == replicas);
         for _ in 0..3 {
@@ -60,6 +58,13 @@ impl Redis {
         store.url =
             format!("redis-sentinel://{}?sentinelServiceName=usher", store.sentinels[0].address());
         store
+    }
+
+    /// Starts a replica of the first node.
+    pub async fn add_replica(&self) -> Node {
+        let mut replica = Node::new();
+        replica.start(&["--replicaof", "127.0.0.1", &self.nodes[0].port.number.to_string()]).await;
+        replica
     }
 
     /// Each node is given the whole layout, which is far quicker than having them meet.

@@ -145,6 +145,22 @@ impl Server {
         self.anonymous().with("authorization", &format!("Bearer {token}"))
     }
 
+    /// The value of one series, such as `usher_store_up`.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let text = self.admin().get("/metrics").await.text;
+        let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("{series} is not in {text}")).parse().unwrap()
+    }
+
+    /// Waits until the probes and the log all give this cause. Returns what `/readyz` says.
+    pub async fn wait_for_outage(&self, cause: &str) -> String {
+        eventually!(self.metric(&format!("usher_store_outage{{cause=\"{cause}\"}}")).await == 1.0);
+        assert_eq!(self.metric("usher_store_up").await, 0.0);
+        assert_eq!(self.metric("usher_store_writable").await, 0.0);
+        eventually!(self.output().contains(&format!("cause=\"{cause}\"")));
+        self.anonymous().get("/readyz").await.expect_problem(503, "store_unavailable")
+    }
+
     pub async fn tenant(&self, name: &str) -> Tenant {
         let created = self.admin().post("/admin/tenants", json!({"name": name})).await.expect(201);
         let client = self.anonymous().with("x-api-key", &text(&created["apiKey"]));

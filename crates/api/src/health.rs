@@ -37,16 +37,17 @@ async fn check_liveness(request: HttpRequest) -> Json<Health> {
     Json(Health { status: "ok" })
 }
 
-/// Check that the store answers
+/// Check that the store takes writes
+///
+/// A store that is only full counts as ready, since consumers can still drain it.
 #[utoipa::path(get, path = "/readyz", tag = "Health", responses(
     (status = 200, description = "It does.", body = Health),
-    (status = 503, description = "It does not, or the server is stopping."),
+    (status = 503, description = "It does not, or the server is starting or stopping. The detail says why."),
 ))]
 async fn check_readiness(request: HttpRequest, state: Data<State>) -> ApiResult<Json<Health>> {
     Quiet::mark(&request);
-    if state.store.draining().is_cancelled() {
-        return Err(ErrorKind::Unavailable.because("the server is stopping").into());
+    match state.store.outage().await.filter(|outage| !outage.cause.refuses_only_growth()) {
+        Some(outage) => Err(ErrorKind::Unavailable.because(outage.cause.words()).into()),
+        None => Ok(Json(Health { status: "ok" })),
     }
-    state.store.ping().await?;
-    Ok(Json(Health { status: "ok" }))
 }

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use crate::{
     Endpoint, OpenError,
-    connection::{Address, Info, Link},
+    connection::{Address, Info, Link, Outage},
     embedded::SOCKET_FILE,
 };
 
@@ -32,11 +32,11 @@ impl Endpoint {
 /// The snapshot has everything that was acknowledged before this was called.
 pub async fn back_up_embedded(store_dir: &Path, destination: &Path) -> Result<(), OpenError> {
     let config = Endpoint::embedded_in(store_dir)?.node(&Address::Only);
-    let link = Link::open(config).await.map_err(OpenError::from_fred)?;
+    let link = Link::open(config).await.map_err(Outage::from)?;
     // The store runs one background job at a time, and one that is under way began too early.
     while let Err(error) = link.ask("BGSAVE", &[]).await {
         if !["in progress", "child process"].iter().any(|busy| error.details().contains(busy)) {
-            return Err(OpenError::from_fred(error));
+            return Err(Outage::from(error).into());
         }
         sleep(POLL).await;
     }

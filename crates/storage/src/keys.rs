@@ -168,10 +168,15 @@ fn guard(tag: impl fmt::Display) -> String {
     format!("usher:{tag}:never")
 }
 
-/// A key in the same slot as `neighbour`, for `lua/barrier.lua`.
+/// See `lua/barrier.lua`.
+pub fn barrier(tag: impl fmt::Display) -> String {
+    format!("usher:{tag}:marked:barrier")
+}
+
+/// The barrier in the same slot as `neighbour`.
 pub fn barrier_beside(neighbour: &Key) -> String {
     let name = neighbour.as_str_lossy();
-    format!("usher:{{{}}}:barrier", name.split(['{', '}']).nth(1).unwrap_or_default())
+    barrier(format_args!("{{{}}}", name.split(['{', '}']).nth(1).unwrap_or_default()))
 }
 
 /// What the tenant uses in one partition; see `lua/usage.lua`.

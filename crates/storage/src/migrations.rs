@@ -4,6 +4,7 @@ use crate::{
     OpenError, Secret,
     connection::Connection,
     keys,
+    reply::Reply,
     script::{Script, script},
 };
 
@@ -25,20 +26,36 @@ pub async fn replace_secret(redis: &Connection, secret: &Secret) -> Result<bool,
 }
 
 pub async fn migrate(redis: &Connection, secret: &Secret) -> Result<(), OpenError> {
-    let fingerprint = fingerprint_of(secret);
     loop {
-        let reply = redis.call("HMGET", &[keys::STORE, "layout", "fingerprint"]).await?;
-        let [layout, claimed_by] = reply.fields()?;
-        let layout = layout.present().map_or(Ok(0), |layout| layout.int::<usize>())?;
-        if layout > STEPS.len() {
-            return Err(OpenError::NewerLayout { found: layout, known: STEPS.len() });
-        }
-        if let Some(claimed_by) = claimed_by.present()
-            && claimed_by.parse::<String>()? != fingerprint
-        {
-            return Err(OpenError::OtherSecret);
-        }
+        let record = redis.call("HMGET", &[keys::STORE, "layout", "fingerprint"]).await?;
+        let layout = layout_in(record, secret)?;
         let Some(step) = STEPS.get(layout) else { return Ok(()) };
-        redis.run(step, vec![keys::STORE.into()], vec![fingerprint.as_str().into()]).await?;
+        if layout == 0 {
+            tracing::info!("the store is empty; setting it up");
+        }
+        redis.run(step, vec![keys::STORE.into()], vec![fingerprint_of(secret).into()]).await?;
     }
+}
+
+/// Whether a store that has been set up is still this server's to use. It changes nothing.
+pub async fn verify(redis: &Connection, secret: &Secret) -> Result<(), OpenError> {
+    let record = redis.run(script!("lua/read_record.lua"), vec![keys::STORE.into()], Vec::new());
+    match layout_in(record.await?, secret)? {
+        0 => Err(OpenError::Emptied),
+        _ => Ok(()),
+    }
+}
+
+fn layout_in(record: Reply, secret: &Secret) -> Result<usize, OpenError> {
+    let [layout, claimed_by] = record.fields()?;
+    let layout = layout.present().map_or(Ok(0), |layout| layout.int::<usize>())?;
+    if layout > STEPS.len() {
+        return Err(OpenError::NewerLayout { found: layout, known: STEPS.len() });
+    }
+    if let Some(claimed_by) = claimed_by.present()
+        && claimed_by.parse::<String>()? != fingerprint_of(secret)
+    {
+        return Err(OpenError::OtherSecret);
+    }
+    Ok(layout)
 }

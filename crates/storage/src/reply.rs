@@ -1,6 +1,6 @@
 //! What goes to a script, and what comes back.
 
-use std::str::FromStr;
+use std::{collections::HashMap, str::FromStr};
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
@@ -87,6 +87,11 @@ impl Reply {
 
     pub fn parse<T: FromStr>(self) -> Result<T> {
         self.0.as_str().and_then(|text| text.parse().ok()).ok_or_else(|| unexpected("a name"))
+    }
+
+    /// A list of names and values in turn.
+    pub fn text_map(self) -> Result<HashMap<String, String>> {
+        Ok(self.rows(|[name, value]| Ok((name.parse()?, value.parse()?)))?.into_iter().collect())
     }
 
     /// `None` for an empty string.

@@ -3,7 +3,6 @@
 use std::{
     hash::{Hash, Hasher},
     sync::Arc,
-    time::Duration,
 };
 
 use tokio::runtime::Handle;
@@ -12,15 +11,14 @@ use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
     Durability, Endpoint, Secret,
-    connection::{Connection, unanswered},
+    connection::{Connection, Outage, unanswered},
     due::Alarms,
+    health::Monitor,
     hints, locks, migrations,
     parking::Parking,
     queues, rooms,
     tenants::Meters,
 };
-
-const OWNERSHIP_CHECK: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -28,9 +26,11 @@ pub enum OpenError {
     Unreachable(String),
     #[error("refusing to use the store: {0}")]
     Unfit(String),
-    /// It is starting, and will be worth asking again.
-    #[error("{0}")]
-    NotYet(String),
+    #[error(
+        "the store has lost data that it held: it was flushed, or restarted without its files. \
+         Restore it from a backup, or start the server again to go on with what is left"
+    )]
+    Emptied,
     #[error("the store has layout {found}, and this release knows only {known}; upgrade Usher")]
     NewerLayout { found: usize, known: usize },
     #[error("USHER_SECRET is not the secret that this store was set up with")]
@@ -43,14 +43,9 @@ pub enum OpenError {
     Call(#[from] usher_domain::Error),
 }
 
-impl OpenError {
-    pub(crate) fn from_fred(error: fred::error::Error) -> Self {
-        match error.details() {
-            reason if reason.starts_with("LOADING") => {
-                Self::NotYet("it is loading its data".into())
-            }
-            reason => Self::Unreachable(reason.into()),
-        }
+impl From<Outage> for OpenError {
+    fn from(outage: Outage) -> Self {
+        Self::Unreachable(outage.detail)
     }
 }
 
@@ -59,6 +54,7 @@ pub struct Store(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub redis: Connection,
+    pub monitor: Monitor,
     pub parking: Parking,
     pub alarms: Alarms,
     pub meters: Meters,
@@ -73,16 +69,11 @@ pub(crate) struct Shared {
 }
 
 impl Store {
-    /// Connects, checks and migrates. Background work runs on the caller's runtime.
-    pub async fn open(
-        endpoint: &Endpoint,
-        durability: Durability,
-        secret: &Secret,
-    ) -> Result<Self, OpenError> {
-        let redis = Connection::open(endpoint, durability).await?;
-        migrations::migrate(&redis, secret).await?;
-        let store = Self(Arc::new(Shared {
-            redis,
+    /// Calls are refused until it is opened. Background work runs on the caller's runtime.
+    pub fn new(endpoint: &Endpoint, durability: Durability, secret: &Secret) -> Self {
+        Self(Arc::new(Shared {
+            redis: Connection::new(endpoint, durability),
+            monitor: Monitor::default(),
             parking: Parking::default(),
             alarms: Alarms::default(),
             meters: Meters::default(),
@@ -92,43 +83,29 @@ impl Store {
             draining: CancellationToken::new(),
             writes: TaskTracker::new(),
             runtime: Handle::current(),
-        }));
-        let listener = hints::listen(store.clone());
-        tokio::spawn(store.0.draining.clone().run_until_cancelled_owned(listener));
-        tokio::spawn(
-            store.0.draining.clone().run_until_cancelled_owned(locks::watch(store.clone())),
-        );
-        Ok(store)
+        }))
     }
 
-    /// Gives the store to another secret, and returns whether that was a change.
-    pub async fn replace_secret(
-        endpoint: &Endpoint,
-        durability: Durability,
-        secret: &Secret,
-    ) -> Result<bool, OpenError> {
-        migrations::replace_secret(&Connection::open(endpoint, durability).await?, secret).await
+    /// Connects, checks and migrates, and then lets calls through.
+    pub async fn open(&self, secret: &Secret) -> Result<(), OpenError> {
+        self.redis().open().await?;
+        migrations::migrate(&self.redis().past_the_gate(), secret).await?;
+        self.redis().set_gate(None);
+        let draining = self.draining();
+        tokio::spawn(draining.clone().run_until_cancelled_owned(hints::listen(self.clone())));
+        tokio::spawn(draining.clone().run_until_cancelled_owned(locks::watch(self.clone())));
+        Ok(())
     }
 
-    /// Returns once the store has been given to another secret, or to a newer release.
-    pub async fn superseded(&self, secret: &Secret) -> OpenError {
-        loop {
-            tokio::time::sleep(OWNERSHIP_CHECK).await;
-            match migrations::migrate(self.redis(), secret).await {
-                Ok(()) | Err(OpenError::Call(_)) => {}
-                Err(reason) => return reason,
-            }
-        }
+    /// Gives a store that is not open to another secret, and returns whether that was a change.
+    pub async fn replace_secret(&self, secret: &Secret) -> Result<bool, OpenError> {
+        self.redis().open().await?;
+        migrations::replace_secret(&self.redis().past_the_gate(), secret).await
     }
 
     /// The caller vouches for `id`: it must come from a credential.
     pub fn tenant(&self, id: TenantId) -> TenantStore {
         TenantStore { store: self.clone(), id }
-    }
-
-    /// Fails while the store is down or still loading its data.
-    pub async fn ping(&self) -> Result<()> {
-        self.redis().call("EXISTS", &[crate::keys::STORE]).await.map(drop)
     }
 
     /// Ends every parked call, now and from now on.

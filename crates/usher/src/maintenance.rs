@@ -39,7 +39,8 @@ pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
     let (secret, admin_token) =
         (given_or_kept(secret, SECRET_FILE)?, given_or_kept(admin_token, ADMIN_TOKEN_FILE)?);
     // A backup with the wrong secret could not be opened.
-    Store::open(&endpoint, settings.durability, &Secret::new(&secret)).await?;
+    let signing = Secret::new(&secret);
+    Store::new(&endpoint, settings.durability, &signing).open(&signing).await?;
 
     let backup = lock_if_empty(destination)?;
     back_up_embedded(&store_dir, &backup.path(STORE_DIR)).await?;
@@ -86,9 +87,9 @@ pub async fn replace_secret(settings: &Settings) -> Result<()> {
             }
             _ => access.secret.clone(),
         };
-        let is_new =
-            Store::replace_secret(&access.endpoint, settings.durability, &Secret::new(&secret))
-                .await?;
+        let secret = Secret::new(&secret);
+        let store = Store::new(&access.endpoint, settings.durability, &secret);
+        let is_new = store.replace_secret(&secret).await?;
         ensure!(is_new, "the store already has this secret; set USHER_SECRET to the new one first");
         Ok(())
     };

@@ -33,9 +33,7 @@ async fn run(
     stop: CancellationToken,
 ) -> Result<()> {
     let secret = Secret::new(&access.secret);
-    let opening = Store::open(&access.endpoint, settings.durability, &secret);
-    let Some(store) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
-    let (_, tenant_count) = store.tenants(PageLimit::MIN, PageOffset::MIN).await?;
+    let store = Store::new(&access.endpoint, settings.durability, &secret);
     let (address, scheme) =
         (listener.socket.local_addr()?, if listener.tls.is_some() { "https" } else { "http" });
     let config = usher_api::Config {
@@ -46,10 +44,41 @@ async fn run(
         trusted_proxies: settings.trusted_proxies.clone(),
     };
     let state = usher_api::State::new(store.clone(), config)?;
+    // It serves from the start, so that probes are answered while the store loads.
     let server =
         listener.serve(state, settings.workers, store.draining().clone().cancelled_owned())?;
-    let reaper = tokio::spawn(usher_reaper::run(store.clone()));
 
+    let mut reaper = None;
+    let working = async {
+        store.open(&secret).await?;
+        reaper = Some(tokio::spawn(usher_reaper::run(store.clone())));
+        announce(settings, access, &store, scheme, address).await?;
+        Err(store.watch_over(&secret).await.into())
+    };
+    let stopping = async {
+        let outcome: Option<Result<()>> = stop.run_until_cancelled(working).await;
+        tracing::info!("stopping");
+        store.begin_draining();
+        outcome.unwrap_or(Ok(()))
+    };
+    let serving = async { server.await.inspect_err(|_| stop.cancel()) };
+    let (served, worked) = tokio::join!(serving, stopping);
+    if let Some(reaper) = reaper {
+        reaper.await?;
+    }
+    store.finish_writes().await;
+    worked?;
+    Ok(served?)
+}
+
+async fn announce(
+    settings: &Settings,
+    access: &Access,
+    store: &Store,
+    scheme: &str,
+    address: SocketAddr,
+) -> Result<()> {
+    let (_, tenant_count) = store.tenants(PageLimit::MIN, PageOffset::MIN).await?;
     let url = local_url(scheme, address);
     if let Some(data_dir) = access.data_dir() {
         std::fs::write(data_dir.path(URL_FILE), &url)?;
@@ -59,18 +88,7 @@ async fn run(
         let greeting = greeting(&url, access.admin_token_file.as_deref(), tenant_count == 0);
         let _ = io::stdout().write_all(greeting.as_bytes());
     }
-
-    let serving = async { server.await.inspect_err(|_| stop.cancel()) };
-    let stopping = async {
-        let superseded = stop.run_until_cancelled(store.superseded(&secret)).await;
-        tracing::info!("stopping");
-        store.begin_draining();
-        superseded
-    };
-    let (served, superseded) = tokio::join!(serving, stopping);
-    reaper.await?;
-    store.finish_writes().await;
-    superseded.map_or(Ok(served?), |reason| Err(reason.into()))
+    Ok(())
 }
 
 fn stop_on_signal() -> Result<CancellationToken> {

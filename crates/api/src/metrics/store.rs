@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use tokio::sync::Mutex;
 use usher_domain::queues::QueueTotals;
-use usher_storage::{Census, Store};
+use usher_storage::{Cause, Census, Store};
 
 /// A census is reused for this many times as long as it took, which bounds its share of the store.
 const REUSE: u32 = 10;
@@ -17,6 +17,11 @@ pub struct StoreMetrics(Mutex<Option<(String, Instant)>>);
 impl StoreMetrics {
     /// Works while the store is down too, which is when it is most wanted.
     pub async fn text(&self, store: &Store) -> Result<String> {
+        let (outage, census) = tokio::join!(store.outage(), self.census_text(store));
+        Ok(render_health(outage.map(|outage| outage.cause))? + &census?)
+    }
+
+    async fn census_text(&self, store: &Store) -> Result<String> {
         let mut last = self.0.lock().await;
         if let Some((text, _)) =
             last.as_ref().filter(|(_, good_until)| Instant::now() < *good_until)
@@ -124,13 +129,24 @@ impl Page {
     }
 }
 
-fn render(census: Option<&Census>) -> Result<String> {
+fn render_health(cause: Option<Cause>) -> Result<String> {
     let page = Page(Registry::new());
     page.figure(
         "usher_store_up",
-        "Whether every shard of the store answered.",
-        census.is_some().into(),
+        "Whether every shard of the store takes the writes that receive and delete.",
+        cause.is_none_or(Cause::refuses_only_growth).into(),
     )?;
+    page.figure("usher_store_writable", "Whether it takes sends too.", cause.is_none().into())?;
+    let outage =
+        page.gauge("usher_store_outage", "1 for the reason why it does not.", &["cause"])?;
+    for possible in Cause::ALL {
+        outage.with_label_values(&[possible.label()]).set((cause == Some(*possible)).into());
+    }
+    TextEncoder.encode_to_string(&page.0.gather())
+}
+
+fn render(census: Option<&Census>) -> Result<String> {
+    let page = Page(Registry::new());
     if let Some(census) = census {
         let [queues, rooms, locks] = census.counts.map(|count| count as f64);
         page.figure("usher_queues", "Queues of all tenants.", queues)?;

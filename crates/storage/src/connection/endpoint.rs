@@ -5,7 +5,9 @@ use std::path::Path;
 use fred::types::config::{Config, Server, ServerConfig};
 
 #[derive(Clone)]
-pub struct Endpoint(pub(super) Config);
+pub struct Endpoint {
+    pub(super) config: Config,
+}
 
 /// One server of the store.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -42,35 +44,38 @@ impl Endpoint {
                     .to_owned(),
             );
         }
-        Config::from_url(url).map(Self).map_err(|error| error.details().to_owned())
+        Config::from_url(url)
+            .map(|config| Self { config })
+            .map_err(|error| error.details().to_owned())
     }
 
     pub(crate) fn unix(path: &Path) -> Self {
-        Self(Config { server: ServerConfig::Unix { path: path.into() }, ..Config::default() })
+        let server = ServerConfig::Unix { path: path.into() };
+        Self { config: Config { server, ..Config::default() } }
     }
 
     pub(super) fn is_cluster(&self) -> bool {
-        self.0.server.is_clustered()
+        self.config.server.is_clustered()
     }
 
-    pub(super) fn is_replicated(&self) -> bool {
-        self.is_cluster() || self.0.server.is_sentinel()
+    pub(super) fn has_failover(&self) -> bool {
+        self.is_cluster() || self.config.server.is_sentinel()
     }
 
     pub(crate) fn node(&self, address: &Address) -> Config {
         match address {
-            Address::Only => self.0.clone(),
+            Address::Only => self.config.clone(),
             Address::At(server) => Config {
                 server: ServerConfig::Centralized { server: server.clone() },
-                ..self.0.clone()
+                ..self.config.clone()
             },
         }
     }
 
     /// For a server that is asked where the primaries are. Sentinels have credentials of their own.
-    pub(super) fn guide(&self, server: &Server) -> Config {
+    pub(super) fn voter(&self, server: &Server) -> Config {
         let config = self.node(&Address::At(server.clone()));
-        match &self.0.server {
+        match &self.config.server {
             ServerConfig::Sentinel { username, password, .. } => Config {
                 username: username.clone(),
                 password: password.clone(),

@@ -7,14 +7,14 @@ use fred::{
     types::{Key, Value},
 };
 
-use super::{COMMAND_TIMEOUT, link::Link};
+use super::{COMMAND_TIMEOUT, Cause, Failure, link::Link};
 use crate::{reply::Reply, script::Script};
 
 pub struct Evaluation<'a> {
     pub(super) script: &'a Script,
-    pub(super) keys: Vec<Key>,
+    keys: Vec<Key>,
     args: Vec<Value>,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     preface: Option<(&'static str, Vec<Value>)>,
 }
 
@@ -36,6 +36,13 @@ impl<'a> Evaluation<'a> {
     /// the script does not undo the command.
     pub fn after(self, command: &'static str, args: Vec<Value>) -> Self {
         Self { preface: Some((command, args)), ..self }
+    }
+
+    /// It decides which primary runs the script.
+    pub(super) fn first_key(&self) -> Result<&Key, Failure> {
+        self.keys
+            .first()
+            .ok_or_else(|| Failure::InDoubt(Cause::Rejected.because("a script has no key")))
     }
 
     pub(super) async fn send(&self, link: &Link) -> Result<Reply, Error> {

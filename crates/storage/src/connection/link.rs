@@ -1,7 +1,10 @@
 //! One connection to one server. It never reconnects, so a command is written at most once, and
 //! everything sent over it reached the same process.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    time::Duration,
+};
 
 use fred::{
     error::{Error, ErrorKind},
@@ -20,11 +23,14 @@ const QUEUED_COMMANDS: usize = 65_536;
 const QUEUED_HINTS: usize = 2048;
 /// For questions about the store itself, which must not hold up a failover.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(1);
+pub const CUT_BY_CLUSTERDOWN: &str = "the connection closed on a CLUSTERDOWN";
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Link {
     pub client: Client,
     pub closed: CancellationToken,
+    asked: AtomicU64,
+    answered: AtomicU64,
     _router: AbortOnDropHandle<()>,
 }
 
@@ -69,7 +75,8 @@ impl Link {
                 ),
             }
         });
-        Ok(Self { client, closed, _router: AbortOnDropHandle::new(watcher) })
+        let (asked, answered) = Default::default();
+        Ok(Self { client, closed, asked, answered, _router: AbortOnDropHandle::new(watcher) })
     }
 
     pub fn is_open(&self) -> bool {
@@ -85,7 +92,7 @@ impl Link {
         // fred's own methods for scripts would ignore these options.
         let client =
             self.client.with_options(&Options { timeout: Some(timeout), ..Options::default() });
-        self.unless_closed(client.custom(custom(command), args)).await?.map(Reply)
+        self.exchange(client.custom(custom(command), args)).await.map(Reply)
     }
 
     /// Returns the reply to the last command, or the first error. fred's own transactions would
@@ -100,17 +107,36 @@ impl Link {
         for (command, args) in begin.into_iter().chain(commands).chain(end) {
             pipeline.custom::<(), _>(custom(command), args).await?;
         }
-        let replies = tokio::time::timeout(timeout, self.unless_closed(pipeline.try_all())).await;
-        let replies = replies.map_err(|_| Error::new(ErrorKind::Timeout, "no reply came"))??;
-        match replies.into_iter().collect::<Result<Vec<Value>, _>>()?.pop() {
+        let replies = self.exchange(async {
+            let replies = tokio::time::timeout(timeout, pipeline.try_all()).await;
+            let replies = replies.map_err(|_| Error::new(ErrorKind::Timeout, "no reply came"))?;
+            replies.into_iter().collect::<Result<Vec<Value>, _>>()
+        });
+        match replies.await?.pop() {
             Some(Value::Array(mut replies)) => Ok(Reply(replies.pop().unwrap_or(Value::Null))),
             _ => Err(Error::new(ErrorKind::Protocol, "EXEC gave no list")),
         }
     }
 
-    async fn unless_closed<T>(&self, reply: impl Future<Output = T>) -> Result<T, Error> {
-        let closed = || Error::new(ErrorKind::IO, "the connection closed");
-        self.closed.run_until_cancelled(reply).await.ok_or_else(closed)
+    /// On a `CLUSTERDOWN`, fred closes the connection and gives that error to every command that
+    /// awaits a reply. Only a command that was alone can be sure that the refusal was its own.
+    async fn exchange<T>(&self, reply: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let number = self.asked.fetch_add(1, SeqCst);
+        let was_first = self.answered.load(SeqCst) == number;
+        let closed = |reason| Err(Error::new(ErrorKind::IO, reason));
+        match self.closed.run_until_cancelled(reply).await {
+            None => closed("the connection closed"),
+            Some(Err(error)) if *error.kind() == ErrorKind::Timeout => Err(error),
+            Some(Err(error)) if error.details().starts_with("CLUSTERDOWN") => {
+                self.closed.cancel();
+                let was_alone = was_first && self.asked.load(SeqCst) == number + 1;
+                if was_alone { Err(error) } else { closed(CUT_BY_CLUSTERDOWN) }
+            }
+            Some(outcome) => {
+                self.answered.fetch_add(1, SeqCst);
+                outcome
+            }
+        }
     }
 
     pub async fn ask(&self, command: &'static str, args: &[&str]) -> Result<Reply, Error> {

@@ -5,228 +5,233 @@ mod checks;
 mod discovery;
 mod endpoint;
 mod evaluation;
+mod in_sync;
+mod info;
 mod link;
+mod opening;
+mod outage;
+mod primary;
 mod replicas;
 mod routes;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use fred::types::{Key, Value};
-use tokio::{
-    sync::{Notify, watch},
-    time::{Instant, sleep},
-};
+use parking_lot::RwLock;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
-use usher_domain::{Error, ErrorKind, Result};
+use usher_domain::Result;
 
-use self::routes::{Node, Routes, Surveyor};
 pub use self::{
-    checks::{Durability, Info},
+    checks::Durability,
     endpoint::{Address, Endpoint},
     evaluation::Evaluation,
+    info::Info,
     link::Link,
+    outage::{Cause, Failure, Outage, unanswered},
+    primary::Primary,
 };
-use crate::{OpenError, reply::Reply, script::Script};
+use self::{
+    discovery::Discovery,
+    primary::{Session, Terms},
+    routes::Routes,
+};
+use crate::{reply::Reply, script::Script};
 
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
+/// For a limit that is laid over a call, so that the call can fail first, with its own reason.
+pub const OUTER_TIMEOUT: Duration = Duration::from_millis(3250);
 /// A connection that owes a reply for this long is given up.
 pub const LATEST_REPLY: Duration = Duration::from_secs(15);
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(25);
-/// How long a start waits for replicas that are still syncing.
-const REPLICA_WAIT: Duration = Duration::from_secs(10);
-/// Refusals that come before a command runs, and that a moment or another node will mend.
-const NOT_RUN: [&str; 6] = ["MOVED", "ASK", "TRYAGAIN", "LOADING", "READONLY", "MASTERDOWN"];
-const REFUSED_TRANSACTION: &str = "EXECABORT Transaction discarded because of: ";
 
+/// How long a read waits for a primary that is unwell.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    Usual,
+    /// For a caller who can do without: a second, or no time at all if the trouble is known.
+    Brief,
+}
+
+#[derive(Clone)]
 pub struct Connection {
-    endpoint: Endpoint,
-    routes: watch::Receiver<Routes>,
-    nudge: Arc<Notify>,
-    _surveyor: AbortOnDropHandle<()>,
+    shared: Arc<Shared>,
+    is_gated: bool,
+}
+
+struct Shared {
+    terms: Arc<Terms>,
+    routes: Arc<RwLock<Routes>>,
+    /// Why calls are turned away whatever the state of the primaries.
+    gate: RwLock<Option<Outage>>,
+    upkeep: OnceLock<AbortOnDropHandle<()>>,
 }
 
 impl Connection {
-    pub async fn open(endpoint: &Endpoint, durability: Durability) -> Result<Self, OpenError> {
-        let mut surveyor = Surveyor::new(endpoint, durability);
-        let (routes, nudge) = (surveyor.routes.subscribe(), surveyor.nudge.clone());
-        let (started, mut announced) = (Instant::now(), false);
-        loop {
-            let surveyed = surveyor.survey().await;
-            match surveyed
-                .and_then(|()| check_replicas(&routes.borrow(), started.elapsed() < REPLICA_WAIT))
-            {
-                Err(OpenError::NotYet(reason)) if !std::mem::replace(&mut announced, true) => {
-                    tracing::info!("waiting for the store: {reason}");
-                }
-                Err(OpenError::NotYet(_)) => sleep(4 * RETRY_DELAY).await,
-                outcome => break outcome?,
-            }
-        }
-        let surveyor = AbortOnDropHandle::new(tokio::spawn(surveyor.keep_watch()));
-        Ok(Self { endpoint: endpoint.clone(), routes, nudge, _surveyor: surveyor })
+    /// It reaches nothing until `open` is called, and its gate is shut.
+    pub fn new(endpoint: &Endpoint, durability: Durability) -> Self {
+        let discovery = Arc::new(Discovery::new(endpoint.clone()));
+        let shared = Shared {
+            terms: Arc::new(Terms { endpoint: endpoint.clone(), durability, discovery }),
+            routes: Arc::default(),
+            gate: RwLock::new(Some(Cause::Starting.because("it is not open yet"))),
+            upkeep: OnceLock::new(),
+        };
+        Self { shared: Arc::new(shared), is_gated: true }
+    }
+
+    /// The same connection, for work that must be done while callers are kept out.
+    pub fn past_the_gate(&self) -> Self {
+        Self { shared: self.shared.clone(), is_gated: false }
+    }
+
+    pub fn set_gate(&self, reason: Option<Outage>) {
+        let mut gate = self.shared.gate.write();
+        *gate = reason.map(|reason| reason.continuing(gate.as_ref()));
+    }
+
+    pub fn gate(&self) -> Option<Outage> {
+        self.shared.gate.read().clone()
+    }
+
+    pub fn durability(&self) -> Durability {
+        self.shared.terms.durability
     }
 
     pub async fn run(&self, script: &Script, keys: Vec<Key>, args: Vec<Value>) -> Result<Reply> {
-        self.evaluate(Evaluation::new(script, keys, args)).await
+        Ok(self.evaluate(Evaluation::new(script, keys, args)).await?)
     }
 
-    pub async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply> {
-        let Evaluation { script, keys, .. } = &evaluation;
-        let first_key = keys.first().ok_or_else(|| Error::internal("a script has no key"))?;
-        let (mut patience, slot) = (Patience::new(), first_key.cluster_hash());
-        loop {
-            let node = self.node_for(slot, &mut patience).await?;
-            let replicas = node.replicas.as_ref().filter(|_| script.may_write());
-            if replicas.is_some_and(|replicas| replicas.online() == 0) {
-                self.pause(&patience, "the store's primary has no replica, so nothing was written")
-                    .await?;
-                continue;
+    pub async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply, Failure> {
+        let key = evaluation.first_key()?;
+        let attempt = async |session: Arc<Session>| {
+            let replicas = session.replicas().filter(|_| evaluation.script.may_write());
+            replicas.map_or(Ok(()), |replicas| replicas.check(key)).map_err(Failure::Refused)?;
+            let deadline = Instant::now() + evaluation.timeout;
+            let reply = evaluation.send(&session.link).await?;
+            if let Some(replicas) = replicas {
+                replicas.confirm(key, deadline).await.map_err(Failure::InDoubt)?;
             }
-            match evaluation.send(&node.link).await {
-                Ok(reply) => {
-                    return match replicas {
-                        Some(replicas) if !replicas.have_caught_up(first_key.clone()).await => {
-                            Err(self.in_doubt())
-                        }
-                        _ => Ok(reply),
-                    };
-                }
-                Err(error) => self.retry_or_fail(script.name, &error, &mut patience).await?,
-            }
-        }
+            Ok(reply)
+        };
+        let outcome = self.persist(key.cluster_hash(), COMMAND_TIMEOUT, attempt).await;
+        outcome.map_err(|failure| failure.in_running(evaluation.script.name))
     }
 
     /// Runs a command whose first argument is its key. It waits for no replica.
     pub async fn call(&self, command: &'static str, args: &[&str]) -> Result<Reply> {
-        self.call_with(command, args.iter().map(|arg| (*arg).into()).collect()).await
+        self.call_with(command, args.iter().map(|arg| (*arg).into()).collect(), Patience::Usual)
+            .await
     }
 
-    pub async fn call_with(&self, command: &'static str, args: Vec<Value>) -> Result<Reply> {
+    pub async fn call_with(
+        &self,
+        command: &'static str,
+        args: Vec<Value>,
+        patience: Patience,
+    ) -> Result<Reply> {
         let slot =
             fred::util::redis_keyslot(args.first().and_then(Value::as_bytes).unwrap_or_default());
-        let mut patience = Patience::new();
-        loop {
-            let node = self.node_for(slot, &mut patience).await?;
-            match node.link.send(command, args.clone(), COMMAND_TIMEOUT).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => self.retry_or_fail(command, &error, &mut patience).await?,
+        let (retry_for, timeout) = match patience {
+            Patience::Usual => (COMMAND_TIMEOUT, COMMAND_TIMEOUT),
+            Patience::Brief => (Duration::ZERO, BRIEF_TIMEOUT),
+        };
+        let attempt = async |session: Arc<Session>| {
+            if patience == Patience::Brief && session.is_slow.load(Relaxed) {
+                return Err(Failure::Refused(Cause::Silent.because("it is slow")));
             }
-        }
+            let outcome = session.link.send(command, args.clone(), timeout).await;
+            if outcome.as_ref().is_err_and(|error| *error.kind() == fred::error::ErrorKind::Timeout)
+            {
+                session.is_slow.store(true, Relaxed);
+            }
+            Ok(outcome?)
+        };
+        Ok(self
+            .persist(slot, retry_for, attempt)
+            .await
+            .map_err(|failure| failure.in_running(command))?)
     }
 
-    /// The sum of the primaries' caps, in bytes.
+    /// Fails if none is known.
+    pub fn primaries(&self) -> Result<Vec<Arc<Primary>>, Outage> {
+        self.shared.routes.read().primaries()
+    }
+
+    pub fn primary_for(&self, key: &str) -> Result<Arc<Primary>, Outage> {
+        self.shared.routes.read().primary_for(fred::util::redis_keyslot(key.as_bytes()))
+    }
+
+    /// The sum of the primaries' caps, in bytes. `None` if any has no cap.
     pub fn memory_cap(&self) -> Option<u64> {
-        self.routes.borrow().memory_cap()
+        self.shared.routes.read().memory_cap()
     }
 
     pub fn memory_used(&self) -> u64 {
-        self.routes.borrow().memory_used()
+        self.primaries().iter().flatten().map(|primary| primary.vitals().memory_used).sum()
     }
 
     pub fn is_primary(&self, address: &Address) -> bool {
-        self.routes.borrow().nodes().any(|node| node.address == *address)
+        self.primaries().iter().flatten().any(|primary| primary.address == *address)
     }
 
     /// A connection of its own to any primary.
     pub async fn open_link_for_hints(&self) -> Option<(Address, Link)> {
-        let address =
-            self.routes.borrow().nodes().find(|node| node.link.is_open())?.address.clone();
-        let link = Link::open_for_hints(self.endpoint.node(&address)).await.ok()?;
-        Some((address, link))
+        let primaries = self.primaries().ok()?;
+        let address = &primaries.iter().find(|primary| primary.session().is_ok())?.address;
+        let link = Link::open_for_hints(self.shared.terms.endpoint.node(address)).await.ok()?;
+        Some((address.clone(), link))
     }
 
-    async fn node_for(&self, slot: u16, patience: &mut Patience) -> Result<Arc<Node>> {
-        loop {
-            let (node, broken_since) = {
-                let routes = self.routes.borrow();
-                (routes.node_for(slot), routes.broken_since)
-            };
-            if let Some(node) = node {
-                return Ok(node);
-            }
-            // A short outage is waited out. In a long one, callers are told at once.
-            patience.since = patience.since.min(broken_since.unwrap_or(patience.since));
-            self.pause(patience, "the store cannot be reached; try again shortly").await?;
-        }
-    }
-
-    async fn retry_or_fail(
+    /// Repeats an attempt for as long as it surely did not run. A short outage is waited out, and
+    /// in one that has already lasted for `retry_for`, callers are told at once.
+    async fn persist<F: Future<Output = Result<Reply, Failure>>>(
         &self,
-        operation: &str,
-        error: &fred::error::Error,
-        patience: &mut Patience,
-    ) -> Result<()> {
-        if *error.kind() == fred::error::ErrorKind::Backpressure {
-            return Err(ErrorKind::Overloaded.because("too many calls are waiting for the store"));
-        }
-        let cause = error.details().trim_start_matches(REFUSED_TRANSACTION);
-        match cause.split(' ').next().unwrap_or_default() {
-            code if NOT_RUN.contains(&code) => {
-                self.pause(patience, "the store is moving or loading this data; try again shortly")
-                    .await
+        slot: u16,
+        retry_for: Duration,
+        attempt: impl Fn(Arc<Session>) -> F,
+    ) -> Result<Reply, Failure> {
+        let started = Instant::now();
+        loop {
+            let outcome = match self.route(slot) {
+                Ok(primary) => {
+                    let outcome = match primary.session() {
+                        Ok(session) => {
+                            attempt(session).await.map_err(|failure| failure.at(&primary.address))
+                        }
+                        Err(outage) => Err(Failure::Refused(outage)),
+                    };
+                    outcome.inspect_err(|failure| self.look_into(failure, &primary))
+                }
+                Err(outage) => Err(Failure::Refused(outage)),
+            };
+            match outcome {
+                Err(Failure::Refused(Outage { cause, since, .. }))
+                    if cause.may_pass_soon() && started.min(since).elapsed() < retry_for =>
+                {
+                    sleep(RETRY_DELAY).await;
+                }
+                outcome => return outcome,
             }
-            "OOM" => Err(ErrorKind::StoreFull.because(
-                "the store's memory is full, so nothing was added; \
-                 receive and delete messages, or give the store more memory",
-            )),
-            "ERR" | "WRONGTYPE" | "NOPERM" | "CROSSSLOT" => {
-                Err(Error::internal(format!("{operation}: {}", error.details())))
-            }
-            _ => {
-                tracing::debug!(operation, %error, "the store did not answer");
-                Err(self.in_doubt())
-            }
         }
     }
 
-    async fn pause(&self, patience: &Patience, refusal: &'static str) -> Result<()> {
-        self.nudge.notify_one();
-        if patience.since.elapsed() >= COMMAND_TIMEOUT {
-            return Err(ErrorKind::Unavailable.because(refusal));
+    fn route(&self, slot: u16) -> Result<Arc<Primary>, Outage> {
+        match self.is_gated.then(|| self.gate()).flatten() {
+            Some(reason) => Err(reason),
+            None => self.shared.routes.read().primary_for(slot),
         }
-        sleep(RETRY_DELAY).await;
-        Ok(())
     }
 
-    fn in_doubt(&self) -> Error {
-        self.nudge.notify_one();
-        unanswered()
-    }
-}
-
-/// How long a call has been trying to find a node that will run it.
-struct Patience {
-    since: Instant,
-}
-
-impl Patience {
-    fn new() -> Self {
-        Self { since: Instant::now() }
-    }
-}
-
-fn check_replicas(routes: &Routes, may_wait: bool) -> Result<(), OpenError> {
-    let counts =
-        routes.nodes().filter_map(|node| Some((&node.address, node.replicas.as_ref()?.online())));
-    match counts.min_by_key(|(_, count)| *count) {
-        Some((address, 0)) if may_wait => {
-            Err(OpenError::NotYet(format!("{address} has no replica")))
+    /// The primary, or the voters, may have news.
+    fn look_into(&self, failure: &Failure, primary: &Primary) {
+        if !matches!(failure, Failure::Refused(outage) if outage.cause.refuses_only_growth()) {
+            primary.nudge();
+            self.shared.terms.discovery.nudge();
         }
-        Some((address, 0)) => Err(OpenError::Unfit(format!(
-            "{address} has no replica, so a failover could lose acknowledged messages. Give each \
-             primary two (REPLICAOF, or CLUSTER REPLICATE), or accept that risk with USHER_DURABILITY=relaxed."
-        ))),
-        Some((address, 1)) => {
-            tracing::warn!(
-                "{address} has one replica, so writes will stop if either of them fails"
-            );
-            Ok(())
-        }
-        _ => Ok(()),
     }
-}
-
-pub fn unanswered() -> Error {
-    ErrorKind::Unavailable
-        .because("the store did not answer, so the call may or may not have taken effect")
 }

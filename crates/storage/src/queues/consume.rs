@@ -10,7 +10,7 @@ use usher_domain::{Result, limits, queues::Dialect};
 use super::{Leased, QueueStore, Receive, Token, binary, receipt::Packed, record::Stored};
 use crate::{
     coalesce::{Call, Weight},
-    connection::{COMMAND_TIMEOUT, LATEST_REPLY, unanswered},
+    connection::{LATEST_REPLY, OUTER_TIMEOUT, unanswered},
     reply::{put_text, unexpected},
     script::script,
 };
@@ -49,7 +49,7 @@ impl Call for ConsumeCall {
     /// that it failed, so that dropping the reply gives back what the script leased.
     async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Consumed>> {
         let reply = queue.store().finish_regardless(queue.clone().consume(calls));
-        timeout(COMMAND_TIMEOUT, reply).await.map_err(|_| unanswered())?
+        timeout(OUTER_TIMEOUT, reply).await.map_err(|_| unanswered())?
     }
 }
 

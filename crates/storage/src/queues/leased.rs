@@ -11,6 +11,7 @@ use super::{
     record::Stored,
 };
 use crate::{
+    Patience,
     reply::{Reply, id_arguments},
     script::script,
 };
@@ -39,7 +40,8 @@ impl Leased {
         }
         let ids = id_arguments(self.messages.iter().map(|stored| stored.id));
         let words = [self.queue.records_key()].into_iter().chain(ids).collect();
-        let records = self.queue.store().redis().call_with("HMGET", words).await?.list()?;
+        let records =
+            self.queue.store().redis().call_with("HMGET", words, Patience::Usual).await?.list()?;
         for (stored, record) in self.messages.iter_mut().zip(records) {
             stored.record = record.present().map(Reply::bytes).transpose()?;
         }

@@ -42,7 +42,7 @@ impl QueueStore {
         args.extend(positions.map(|position| position.to_string().into()));
         let [messages, next] = self.run(script!("lua/peek.lua"), args).await?.fields()?;
         let stored = Stored::list(messages)?;
-        let next_cursor = next.present().map(|next| {
+        let next_cursor = next.present().map(|next| -> Result<_> {
             let [a, b, c] = next.fields()?.map(Reply::int::<u64>);
             Ok(format!(
                 "{}.{}.{}.{}",

@@ -17,7 +17,7 @@ use usher_domain::{
 
 use crate::{
     Partition, TenantStore,
-    connection::{COMMAND_TIMEOUT, unanswered},
+    connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, unanswered},
     keys,
 };
 
@@ -231,7 +231,7 @@ impl TenantStore {
             .map(async |partition| (partition, self.read_share(partition).await))
             .collect();
         let mut outcome = Err(unanswered());
-        let mut give_up_at = Instant::now() + COMMAND_TIMEOUT;
+        let mut give_up_at = Instant::now() + OUTER_TIMEOUT;
         while let Ok(Some((partition, answer))) = timeout_at(give_up_at, answers.next()).await {
             match answer {
                 Ok(share) => {

@@ -46,7 +46,7 @@ pub struct Flags {
     /// An outside store, in place of the embedded one
     #[arg(long, value_name = "URL")]
     redis_url: Option<String>,
-    /// What an outside store must promise: strict or relaxed [default: strict]
+    /// What an outside store must promise: strict, replicated or relaxed [default: strict]
     #[arg(long, value_name = "LEVEL")]
     durability: Option<String>,
     /// The address at which callers reach the server [default: each request's Host]
@@ -131,6 +131,11 @@ impl Settings {
                 admin_token: admin_token.with_context(|| needed("USHER_ADMIN_TOKEN"))?,
                 secret: secret.with_context(|| needed("USHER_SECRET"))?,
             },
+            None if durability == Some(Durability::Replicated) => {
+                bail!(
+                    "USHER_DURABILITY=replicated needs USHER_REDIS_URL: the embedded store has no replicas"
+                )
+            }
             None => {
                 let data_dir = data_dir.map_or_else(|| parse_path("~/.usher"), Ok)?;
                 StoreSettings::Embedded { data_dir, memory_mb, admin_token, secret }
@@ -177,8 +182,9 @@ fn parse_store_memory(text: &str) -> Result<u32> {
 fn parse_durability(text: &str) -> Result<Durability> {
     match text.to_ascii_lowercase().as_str() {
         "strict" => Ok(Durability::Strict),
+        "replicated" => Ok(Durability::Replicated),
         "relaxed" => Ok(Durability::Relaxed),
-        _ => bail!("must be strict or relaxed"),
+        _ => bail!("must be strict, replicated or relaxed"),
     }
 }
 

@@ -1,0 +1,124 @@
+//! Counts the voters' views. A failover needs a majority of them, and any two majorities share a
+//! voter, so a majority that stands by a primary knows of every replica that could replace it.
+
+use std::collections::BTreeMap;
+
+use super::View;
+use crate::connection::{
+    endpoint::Address,
+    outage::{Cause, Outage},
+};
+
+/// A replica that the voters know of.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Member {
+    /// The same under each of its addresses.
+    pub id: String,
+    pub address: String,
+    pub standing: Standing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// Out of reach, or barred from promotion.
+    Ineligible,
+    /// Just promoted, or else a former primary that has not yet been told to follow.
+    ActingAsPrimary,
+    Eligible,
+}
+
+/// One voter may be polled under two addresses.
+fn by_voter<'a>(views: &[&'a View]) -> BTreeMap<&'a str, &'a View> {
+    views.iter().filter_map(|view| Some((view.voter.as_deref()?, *view))).collect()
+}
+
+fn electorate(views: &[&View]) -> usize {
+    views.iter().map(|view| view.electorate).max().unwrap_or(0)
+}
+
+pub(super) fn is_among(views: &[&View]) -> bool {
+    by_voter(views).len() > electorate(views) / 2
+}
+
+pub(super) fn replicas_of(
+    views: &[&View],
+    primary: &Address,
+    process: &str,
+) -> Result<Vec<Member>, Outage> {
+    let (voters, electorate) = (by_voter(views), electorate(views));
+    let majority = electorate / 2 + 1;
+    if voters.len() < majority {
+        let count = voters.len();
+        return Err(Cause::NoMajority.because(match count {
+            0 => "none of the Sentinels or Cluster primaries that vote on it answers".to_owned(),
+            _ => format!(
+                "only {count} of the {electorate} Sentinels or Cluster primaries that vote on it answer"
+            ),
+        }));
+    }
+    let shard_in = |view: &&'_ View| {
+        view.shards.iter().position(|shard| {
+            shard.primary == *primary || shard.process.as_deref() == Some(process)
+        })
+    };
+    let shards: Vec<_> =
+        voters.values().filter_map(|view| view.shards.get(shard_in(view)?)).collect();
+    if shards.len() < majority {
+        return Err(Cause::Moving.because(format!(
+            "only {} of {electorate} voters can reach it and take it for the primary",
+            shards.len()
+        )));
+    }
+
+    let mut opinions: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
+    for member in shards.iter().flat_map(|shard| &shard.replicas) {
+        opinions.entry(&member.address).or_default().push(member);
+    }
+    let verdict = |opinions: Vec<&Member>| {
+        let against = opinions.iter().filter(|one| one.standing == Standing::Ineligible).count();
+        let best = opinions.into_iter().max_by_key(|one| one.standing)?.clone();
+        let standing = if against >= majority { Standing::Ineligible } else { best.standing };
+        Some(Member { standing, ..best })
+    };
+    Ok(opinions.into_values().filter_map(verdict).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Shard, Standing::*, *};
+
+    /// One of three voters. With a standing for the replica, it stands by the primary.
+    fn view(voter: &str, standing: Option<Standing>) -> View {
+        let shard = |standing| Shard {
+            primary: Address::Only,
+            process: None,
+            replicas: vec![Member { id: "b".into(), address: "b:1".into(), standing }],
+        };
+        let shards = standing.map(shard).into_iter().collect();
+        View { voter: Some(voter.into()), electorate: 3, shards, ..View::default() }
+    }
+
+    fn verdict(views: &[(&str, Option<Standing>)]) -> Result<Standing, Cause> {
+        let views: Vec<_> = views.iter().map(|(voter, standing)| view(voter, *standing)).collect();
+        let members = replicas_of(&Vec::from_iter(&views), &Address::Only, "process");
+        members.map(|members| members[0].standing).map_err(|outage| outage.cause)
+    }
+
+    #[test]
+    fn only_a_majority_can_excuse_a_replica() {
+        let (down, up) = (Some(Ineligible), Some(Eligible));
+        assert_eq!(verdict(&[("1", down), ("2", down)]), Ok(Ineligible));
+        assert_eq!(verdict(&[("1", down), ("2", down), ("3", up)]), Ok(Ineligible));
+        assert_eq!(verdict(&[("1", down), ("2", up)]), Ok(Eligible));
+        assert_eq!(verdict(&[("1", down), ("2", up), ("3", up)]), Ok(Eligible));
+    }
+
+    #[test]
+    fn a_primary_needs_a_majority_of_distinct_voters_behind_it() {
+        let up = Some(Eligible);
+        assert_eq!(verdict(&[]), Err(Cause::NoMajority));
+        assert_eq!(verdict(&[("1", up)]), Err(Cause::NoMajority));
+        assert_eq!(verdict(&[("1", up), ("1", up)]), Err(Cause::NoMajority));
+        assert_eq!(verdict(&[("1", up), ("2", None), ("3", None)]), Err(Cause::Moving));
+    }
+}

@@ -1,0 +1,219 @@
+//! Why the store cannot do what it is asked, in words for callers and for operators.
+
+use std::fmt;
+
+use tokio::time::Instant;
+use usher_domain::{Error, ErrorKind};
+
+use super::link::CUT_BY_CLUSTERDOWN;
+
+const REFUSED_TRANSACTION: &str = "EXECABORT Transaction discarded because of: ";
+
+macro_rules! causes {
+    ($($name:ident: $label:literal, $words:literal;)+) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Cause {
+            $($name,)+
+        }
+
+        impl Cause {
+            pub const ALL: &[Self] = &[$(Self::$name),+];
+
+            /// Its name in metrics and logs.
+            pub fn label(self) -> &'static str {
+                match self {
+                    $(Self::$name => $label,)+
+                }
+            }
+
+            /// Fit for any caller, so it names no address.
+            pub fn words(self) -> &'static str {
+                match self {
+                    $(Self::$name => $words,)+
+                }
+            }
+        }
+    };
+}
+
+causes! {
+    Starting: "starting", "the server is waiting for its store";
+    Stopping: "stopping", "the server is stopping";
+    Unreachable: "unreachable", "the store cannot be reached";
+    Silent: "silent", "the store did not answer";
+    Loading: "loading", "the store is loading its data";
+    FirstRewrite: "first_rewrite", "the store is still writing its append-only file";
+    Moving: "moving", "the store is failing over, or moving this data";
+    NotPrimary: "not_primary", "the store's primary has become a replica";
+    Restarting: "restarting", "the store keeps restarting";
+    Unfit: "unfit", "the store's settings could lose messages";
+    ClusterDown: "cluster_down", "the store's Cluster is down (CLUSTERDOWN)";
+    Misconf: "misconf", "the store cannot save to its disk (MISCONF)";
+    TooFewReplicas: "too_few_replicas", "the store has fewer replicas than it demands (NOREPLICAS)";
+    Busy: "busy", "the store is busy with a long script (BUSY)";
+    NoReplica: "no_replica", "the store's primary has no replica";
+    ReplicaBehind: "replica_behind", "a replica that could be promoted is not keeping up";
+    NoMajority: "no_majority", "the majority that elects the store's primary is out of reach";
+    Rejected: "rejected", "the store rejected a command";
+    MemoryFull: "memory_full", "the store's memory is full";
+}
+
+#[derive(Debug, Clone)]
+pub struct Outage {
+    pub cause: Cause,
+    /// For operators: which node, and what it said.
+    pub detail: String,
+    pub since: Instant,
+}
+
+impl Cause {
+    pub fn because(self, detail: impl Into<String>) -> Outage {
+        Outage { cause: self, detail: detail.into(), since: Instant::now() }
+    }
+
+    /// A store that is full still lets consumers drain it.
+    pub fn refuses_only_growth(self) -> bool {
+        self == Self::MemoryFull
+    }
+
+    /// Whether a call should wait, in case the trouble is over in a moment.
+    pub(super) fn may_pass_soon(self) -> bool {
+        !matches!(self, Self::Misconf | Self::MemoryFull | Self::Stopping)
+    }
+
+    /// The cause of an error with which a server turns a command away before running it.
+    pub(super) fn of_refusal(error: &fred::error::Error) -> Option<Self> {
+        Some(match code_of(error) {
+            "MOVED" | "ASK" | "TRYAGAIN" | "READONLY" | "MASTERDOWN" => Self::Moving,
+            "LOADING" => Self::Loading,
+            "CLUSTERDOWN" => Self::ClusterDown,
+            "MISCONF" => Self::Misconf,
+            "NOREPLICAS" => Self::TooFewReplicas,
+            "BUSY" => Self::Busy,
+            "OOM" => Self::MemoryFull,
+            _ => return None,
+        })
+    }
+}
+
+fn code_of(error: &fred::error::Error) -> &str {
+    error.details().trim_start_matches(REFUSED_TRANSACTION).split(' ').next().unwrap_or_default()
+}
+
+/// Whether the server does not know the command, does not allow it, or failed in running it.
+pub(super) fn is_rejection(error: &fred::error::Error) -> bool {
+    matches!(code_of(error), "ERR" | "WRONGTYPE" | "NOPERM" | "CROSSSLOT")
+}
+
+impl From<fred::error::Error> for Outage {
+    fn from(error: fred::error::Error) -> Self {
+        let otherwise = match error.kind() {
+            fred::error::ErrorKind::Timeout => Cause::Silent,
+            _ if is_rejection(&error) => Cause::Rejected,
+            _ if error.details() == CUT_BY_CLUSTERDOWN => Cause::ClusterDown,
+            _ => Cause::Unreachable,
+        };
+        Cause::of_refusal(&error).unwrap_or(otherwise).because(error.details())
+    }
+}
+
+/// A reply that cannot be understood.
+impl From<Error> for Outage {
+    fn from(error: Error) -> Self {
+        Cause::Rejected.because(error.detail)
+    }
+}
+
+impl Outage {
+    #[must_use]
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        Self { detail: format!("{place}: {}", self.detail), ..self }
+    }
+
+    /// An outage keeps its start when its cause changes.
+    #[must_use]
+    pub(crate) fn continuing(self, earlier: Option<&Self>) -> Self {
+        Self { since: earlier.map_or(self.since, |earlier| earlier.since), ..self }
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.cause.words(), self.detail)
+    }
+}
+
+/// How a call to the store failed.
+#[derive(Debug)]
+pub enum Failure {
+    /// It surely did not run.
+    Refused(Outage),
+    /// It may have run.
+    InDoubt(Outage),
+    Overloaded,
+}
+
+impl From<fred::error::Error> for Failure {
+    fn from(error: fred::error::Error) -> Self {
+        match Cause::of_refusal(&error) {
+            _ if *error.kind() == fred::error::ErrorKind::Backpressure => Self::Overloaded,
+            Some(_) => Self::Refused(error.into()),
+            None => Self::InDoubt(error.into()),
+        }
+    }
+}
+
+impl Failure {
+    #[must_use]
+    pub(super) fn at(self, place: impl fmt::Display) -> Self {
+        match self {
+            Self::Refused(outage) => Self::Refused(outage.at(place)),
+            Self::InDoubt(outage) => Self::InDoubt(outage.at(place)),
+            Self::Overloaded => self,
+        }
+    }
+
+    /// An error in a script is Usher's own, so it says which.
+    #[must_use]
+    pub(super) fn in_running(self, operation: &str) -> Self {
+        match self {
+            Self::InDoubt(Outage { cause: Cause::Rejected, .. }) => self.at(operation),
+            _ => self,
+        }
+    }
+
+    pub fn outage(self) -> Outage {
+        match self {
+            Self::Refused(outage) | Self::InDoubt(outage) => outage,
+            Self::Overloaded => Cause::Silent.because("too many calls are waiting for it"),
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused(Outage { cause: Cause::MemoryFull, .. }) => ErrorKind::StoreFull
+                .because(
+                    "the store's memory is full, so nothing was added; \
+                     receive and delete messages, or give the store more memory",
+                ),
+            Failure::Refused(Outage { cause, .. }) => ErrorKind::Unavailable
+                .because(format!("{}, so nothing was done; try again shortly", cause.words())),
+            Failure::InDoubt(Outage { cause: Cause::Rejected, detail, .. }) => {
+                Self::internal(detail)
+            }
+            Failure::InDoubt(Outage { cause, .. }) => ErrorKind::Unavailable.because(format!(
+                "{}, so the call may or may not have taken effect",
+                cause.words()
+            )),
+            Failure::Overloaded => {
+                ErrorKind::Overloaded.because("too many calls are waiting for the store")
+            }
+        }
+    }
+}
+
+pub fn unanswered() -> Error {
+    Failure::InDoubt(Cause::Silent.because("")).into()
+}

@@ -1,0 +1,189 @@
+//! Keeps a checked connection open to one primary.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    checks::{Checks, Durability},
+    discovery::Discovery,
+    endpoint::{Address, Endpoint},
+    info::Info,
+    link::Link,
+    outage::{Cause, Outage},
+    replicas::{Replicas, Rounds},
+};
+
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+/// This many restarts within this time are a crash loop, until the process has lasted a while.
+const CRASH_LOOP: (usize, Duration) = (3, Duration::from_secs(30));
+const SETTLED_AFTER: Duration = Duration::from_secs(5);
+
+pub struct Primary {
+    pub address: Address,
+    session: RwLock<Result<Arc<Session>, Outage>>,
+    vitals: Mutex<Vitals>,
+    nudge: Notify,
+}
+
+/// One link to one process, for as long as it lasts.
+pub struct Session {
+    pub link: Link,
+    /// Set from a reply that is late until one that is not.
+    pub is_slow: AtomicBool,
+    replicas: Replicas,
+    waits_for_replicas: AtomicBool,
+}
+
+/// What the primary last said of itself.
+#[derive(Default, Clone)]
+pub struct Vitals {
+    pub memory_used: u64,
+    /// 0 for none.
+    pub memory_cap: u64,
+    pub replicas_online: usize,
+    process: String,
+    restarts: VecDeque<Instant>,
+}
+
+/// What every primary of a store is held to.
+pub struct Terms {
+    pub endpoint: Endpoint,
+    pub durability: Durability,
+    pub discovery: Arc<Discovery>,
+}
+
+impl Terms {
+    /// A single server that syncs each write may stand alone.
+    pub fn needs_a_replica(&self) -> bool {
+        match self.durability {
+            Durability::Strict => self.endpoint.has_failover(),
+            Durability::Replicated => true,
+            Durability::Relaxed => false,
+        }
+    }
+}
+
+impl Session {
+    /// `None` if writes wait for none.
+    pub fn replicas(&self) -> Option<&Replicas> {
+        self.waits_for_replicas.load(Relaxed).then_some(&self.replicas)
+    }
+}
+
+impl Vitals {
+    pub fn is_crash_looping(&self) -> bool {
+        let (restarts, period) = CRASH_LOOP;
+        self.restarts.iter().filter(|at| at.elapsed() < period).count() >= restarts
+            && self.restarts.back().is_some_and(|at| at.elapsed() < SETTLED_AFTER)
+    }
+
+    fn note(&mut self, info: &Info) {
+        (self.memory_used, self.memory_cap) = (info.memory_used(), info.number("maxmemory"));
+        self.replicas_online = info.replicas_online();
+        let earlier = std::mem::replace(&mut self.process, info.get("run_id").to_owned());
+        if !earlier.is_empty() && earlier != self.process {
+            self.restarts.push_back(Instant::now());
+            self.restarts.drain(..self.restarts.len().saturating_sub(CRASH_LOOP.0));
+        }
+    }
+}
+
+impl Primary {
+    pub fn new(address: Address) -> Self {
+        let session = RwLock::new(Err(Cause::Starting.because("connecting").at(&address)));
+        Self { address, session, vitals: Mutex::default(), nudge: Notify::new() }
+    }
+
+    pub fn session(&self) -> Result<Arc<Session>, Outage> {
+        match self.session.read().clone()? {
+            session if session.link.is_open() => Ok(session),
+            _ => Err(Cause::Unreachable.because("the connection closed").at(&self.address)),
+        }
+    }
+
+    pub fn memory_cap(&self) -> u64 {
+        self.vitals.lock().memory_cap
+    }
+
+    pub fn vitals(&self) -> Vitals {
+        self.vitals.lock().clone()
+    }
+
+    /// Has it inspected again now.
+    pub fn nudge(&self) {
+        self.nudge.notify_one();
+    }
+
+    pub async fn keep_connected(self: Arc<Self>, terms: Arc<Terms>) {
+        let mut checks = Checks::new(terms.durability, terms.endpoint.is_cluster());
+        loop {
+            let Err(outage) = self.use_one_link(&terms, &mut checks).await;
+            {
+                let mut session = self.session.write();
+                *session = Err(outage.at(&self.address).continuing(session.as_ref().err()));
+            }
+            self.rest().await;
+        }
+    }
+
+    /// Ends when the link closes or the primary fails a check. The next link may then find another
+    /// server at the same address, as it does behind a managed service's name.
+    async fn use_one_link(
+        &self,
+        terms: &Terms,
+        checks: &mut Checks,
+    ) -> Result<std::convert::Infallible, Outage> {
+        let config = terms.endpoint.node(&self.address);
+        let link = Link::open(config.clone()).await?;
+        let mut info = self.inspect(&link, checks).await?;
+        let replicas = Replicas::new(Rounds {
+            address: self.address.clone(),
+            config,
+            process: info.get("run_id").to_owned(),
+            discovery: terms.discovery.clone(),
+            needs_a_replica: terms.needs_a_replica(),
+        });
+        let (is_slow, waits_for_replicas) = (false.into(), false.into());
+        let session = Arc::new(Session { link, is_slow, replicas, waits_for_replicas });
+        loop {
+            let lists_replicas =
+                terms.durability != Durability::Relaxed && !info.followers().is_empty();
+            session.waits_for_replicas.store(terms.needs_a_replica() || lists_replicas, Relaxed);
+            *self.session.write() = Ok(session.clone());
+
+            session.link.closed.run_until_cancelled(self.rest()).await;
+            let inspected = self.inspect(&session.link, checks).await;
+            // A primary that is only slow keeps its link, and the replies that it owes.
+            let is_slow = inspected.as_ref().is_err_and(|outage| outage.cause == Cause::Silent);
+            session.is_slow.store(is_slow, Relaxed);
+            if !is_slow {
+                info = inspected?;
+            }
+        }
+    }
+
+    async fn inspect(&self, link: &Link, checks: &mut Checks) -> Result<Info, Outage> {
+        let info = Info::read(link).await?;
+        self.vitals.lock().note(&info);
+        checks.run(link, &info).await?;
+        Ok(info)
+    }
+
+    async fn rest(&self) {
+        sleep(SHORTEST_INTERVAL).await;
+        let _ = timeout(INSPECTION_INTERVAL, self.nudge.notified()).await;
+    }
+}
