@@ -132,3 +132,37 @@ async fn a_silent_shard_does_not_stop_sends_to_the_others() {
     let elsewhere = (0..30).find(|n| !its_keys.contains(&format!(":q{n}:"))).unwrap();
     queues[elsewhere].send(&"x".repeat(30_000)).await;
 }
+
+#[tokio::test]
+async fn known_keys_go_on_working_while_the_shard_that_holds_them_is_away() {
+    for fault in [Signal::KILL, Signal::STOP] {
+        let redis = Redis::cluster(1, 60_000).await;
+        let server = Launch::on(&redis).start().await;
+        let (tenant, idle) = (server.tenant("team").await, server.tenant("idle").await);
+        let queues =
+            join_all((0..30).map(async |n| tenant.queue(&format!("q{n}"), json!({})).await)).await;
+        let revoked = server.tenant("revoked").await;
+        revoked.client.get("/api/v1/queues").await.expect(200);
+        let key = format!(
+            "{}/keys/{}",
+            revoked.admin_path(),
+            text(&revoked.created["sqs"]["accessKeyId"])
+        );
+        server.admin().delete(&key).await.expect(204);
+
+        let primaries = redis.primaries();
+        let away =
+            primaries.iter().find(|node| !node.call(&["KEYS", "*{admin}*"]).is_empty()).unwrap();
+        let its_keys = away.call(&["KEYS", "*"]);
+        let queue = &queues[(0..30).find(|n| !its_keys.contains(&format!(":q{n}:"))).unwrap()];
+        signal(away.pid(), fault);
+        sleep_ms(1100).await;
+        for _ in 0..20 {
+            queue.send("x").await;
+            queue.delete(&[queue.receive_one().await]).await;
+        }
+        let (revoked, idle) =
+            tokio::join!(revoked.client.get(&queue.path), idle.client.get(&queue.path));
+        assert_eq!([revoked.status, idle.status], [503, 503]);
+    }
+}

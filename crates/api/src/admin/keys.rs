@@ -83,13 +83,14 @@ pub async fn list_keys(admin: Admin) -> ApiResult<Json<KeyList>> {
 
 /// Revoke a key
 ///
-/// Every server refuses it within two seconds.
+/// Every server refuses it within two seconds, or within 60 if it cannot read the store's keys.
 #[utoipa::path(delete, path = "/admin/tenants/{tenantId}/keys/{keyId}", tag = "Tenants",
     responses((status = 204, description = "Revoked.")))]
 pub async fn revoke_key(admin: Admin, request: HttpRequest) -> ApiResult<HttpResponse> {
     let (tenant, key) = (admin.tenant()?, path_parameter(&request, "keyId")?);
-    tenant.revoke_key(&key).await?;
+    let outcome = tenant.revoke_key(&key).await;
+    admin.state.keyring.forget_key(&key);
+    outcome?;
     admin.audit("revoke_key", tenant.id(), Some(&key), None);
-    admin.state.keyring.note_change();
     Ok(HttpResponse::NoContent().finish())
 }

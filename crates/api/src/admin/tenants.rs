@@ -96,14 +96,17 @@ pub async fn get_tenant(admin: Admin) -> ApiResult<Json<TenantWithUsage>> {
 )]
 pub async fn update_tenant(admin: Admin, body: Body<TenantChanges>) -> ApiResult<Json<Tenant>> {
     let (tenant, changes) = (admin.tenant()?, body.read().await?);
-    let tenant = tenant.change(&changes).await?;
+    let outcome = tenant.change(&changes).await;
+    if outcome.is_ok() || changes.is_active == Some(false) {
+        admin.state.keyring.forget_tenant(tenant.id());
+    }
+    let tenant = outcome?;
     let mut changes =
         json!({"name": changes.name, "isActive": changes.is_active, "limits": changes.limits});
     if let Some(fields) = changes.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }
     admin.audit("update_tenant", &tenant.tenant_id, None, Some(changes.to_string()));
-    admin.state.keyring.note_change();
     Ok(Json(tenant))
 }
 
@@ -114,8 +117,9 @@ pub async fn update_tenant(admin: Admin, body: Body<TenantChanges>) -> ApiResult
     responses((status = 204, description = "Deleted.")))]
 pub async fn delete_tenant(admin: Admin) -> ApiResult<HttpResponse> {
     let tenant = admin.tenant()?;
-    tenant.delete().await?;
+    let outcome = tenant.delete().await;
+    admin.state.keyring.forget_tenant(tenant.id());
+    outcome?;
     admin.audit("delete_tenant", tenant.id(), None, None);
-    admin.state.keyring.note_change();
     Ok(HttpResponse::NoContent().finish())
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::RwLock;
@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::{
     sync::{Mutex, Semaphore},
-    time::timeout,
+    time::{Instant, timeout},
 };
 use usher_domain::{
     Error, ErrorKind, Result,
@@ -19,13 +19,11 @@ use usher_domain::{
 };
 use usher_storage::{
     Secret, Signer, Store, TenantStore,
-    tenants::{Credential, KeyRecord},
+    tenants::{Credential, KeyRecord, Remembered},
 };
 
 use super::api_key::ApiKey;
 
-/// How long another server's revocation can go unnoticed here.
-const FRESH_FOR: Duration = Duration::from_secs(1);
 const REMEMBERED_KEYS: usize = 100_000;
 /// A flood of made-up keys waits here, and not in the store, where it would delay everyone.
 const CONCURRENT_FIRST_LOOKUPS: usize = 16;
@@ -34,21 +32,20 @@ const CONCURRENT_HASHES: usize = 4;
 
 pub struct Keyring {
     store: Store,
-    remembered: RwLock<Remembered>,
+    known: RwLock<Known>,
     hashing: Arc<Semaphore>,
     first_lookups: Semaphore,
     sqs_secrets: Signer,
 }
 
-struct Remembered {
-    keys: HashMap<KeyId, Arc<Entry>>,
-    /// What was read before this server last changed a key or a tenant may be out of date.
+struct Known {
+    keys: HashMap<KeyId, Remembered<Arc<Entry>>>,
+    /// A read that began before this server last changed a key or a tenant may be out of date.
     changed_at: Instant,
 }
 
 struct Entry {
     credential: Credential,
-    read_at: Instant,
     proof: Arc<Proof>,
 }
 
@@ -67,10 +64,7 @@ impl Keyring {
     pub fn new(store: Store, secret: &Secret) -> Self {
         Self {
             store,
-            remembered: RwLock::new(Remembered {
-                keys: HashMap::new(),
-                changed_at: Instant::now(),
-            }),
+            known: RwLock::new(Known { keys: HashMap::new(), changed_at: Instant::now() }),
             hashing: Arc::new(Semaphore::new(CONCURRENT_HASHES)),
             first_lookups: Semaphore::new(CONCURRENT_FIRST_LOOKUPS),
             sqs_secrets: secret.signer("sqs secret"),
@@ -90,9 +84,20 @@ impl Keyring {
         hex::encode(&self.sqs_secrets.sign(&[id.as_str().as_bytes()])[..20])
     }
 
-    /// Call after changing a key or a tenant, so that this server obeys at once.
-    pub fn note_change(&self) {
-        self.remembered.write().changed_at = Instant::now();
+    /// Call after revoking a key, so that this server obeys at once, even if the store's reply was lost.
+    pub fn forget_key(&self, id: &KeyId) {
+        self.forget(|credential| credential.key.id == *id);
+    }
+
+    /// Likewise, after changing or deleting a tenant.
+    pub fn forget_tenant(&self, id: &TenantId) {
+        self.forget(|credential| credential.tenant == *id);
+    }
+
+    fn forget(&self, is_outdated: impl Fn(&Credential) -> bool) {
+        let mut known = self.known.write();
+        known.keys.retain(|_, entry| !is_outdated(&entry.value.credential));
+        known.changed_at = Instant::now();
     }
 
     pub async fn authenticate(
@@ -131,33 +136,44 @@ impl Keyring {
     }
 
     async fn find(&self, id: &KeyId) -> Result<Arc<Entry>> {
-        let read_at = Instant::now();
-        {
-            let Remembered { keys, changed_at } = &*self.remembered.read();
-            let is_fresh = |entry: &&Arc<Entry>| {
-                entry.read_at > *changed_at && read_at.duration_since(entry.read_at) < FRESH_FOR
-            };
-            if let Some(entry) = keys.get(id).filter(is_fresh) {
-                return Ok(entry.clone());
-            }
+        let last = self.known.read().keys.get(id).cloned();
+        if let Some(entry) = last.as_ref().filter(|entry| entry.is_fresh()) {
+            return Ok(entry.value.clone());
         }
-        let is_new = !self.remembered.read().keys.contains_key(id);
-        let _turn = match is_new {
+        let _turn = match last.is_none() {
             true => Some(timeout(LOOKUP_PATIENCE, self.first_lookups.acquire()).await.map_err(
                 |_| ErrorKind::Overloaded.because("too many keys are waiting to be checked"),
             )?),
             false => None,
         };
-        let credential = Box::pin(self.store.credential(id)).await?;
-        let keys = &mut self.remembered.write().keys;
-        let proof = keys.remove(id).map(|old| old.proof.clone()).unwrap_or_default();
-        let entry =
-            Arc::new(Entry { credential: credential.ok_or_else(unknown_key)?, read_at, proof });
-        if keys.len() >= REMEMBERED_KEYS {
-            keys.clear();
+        let read = async |patience| {
+            let Some(credential) = self.store.credential(id, patience).await? else {
+                return Ok(None);
+            };
+            let proof = self.known.read().keys.get(id).map(|kept| kept.value.proof.clone());
+            Ok(Some(Arc::new(Entry { credential, proof: proof.unwrap_or_default() })))
+        };
+        let entry = Remembered::refresh(last, read).await?;
+        self.remember(id, entry.as_ref());
+        Ok(entry.ok_or_else(unknown_key)?.value)
+    }
+
+    fn remember(&self, id: &KeyId, entry: Option<&Remembered<Arc<Entry>>>) {
+        let Known { keys, changed_at } = &mut *self.known.write();
+        let Some(entry) = entry else {
+            // A slower read, from before the key was revoked, must not bring it back.
+            if keys.remove(id).is_some() {
+                *changed_at = Instant::now();
+            }
+            return;
+        };
+        let is_newest = keys.get(id).is_none_or(|kept| kept.read_at < entry.read_at);
+        if entry.read_at > *changed_at && is_newest {
+            if keys.len() >= REMEMBERED_KEYS {
+                keys.clear();
+            }
+            keys.insert(id.clone(), entry.clone());
         }
-        keys.insert(id.clone(), entry.clone());
-        Ok(entry)
     }
 
     async fn verify(&self, key: &ApiKey, entry: &Entry) -> Result<bool> {

@@ -11,7 +11,7 @@ use usher_domain::{
 };
 
 use crate::{
-    Store, TenantStore, keys,
+    Patience, Store, TenantStore, keys,
     reply::{time, to_json},
     script::script,
 };
@@ -50,11 +50,12 @@ impl KeyRecord {
 }
 
 impl Store {
-    pub async fn credential(&self, id: &KeyId) -> Result<Option<Credential>> {
-        let stored = self.redis().call("HGET", &[keys::API_KEYS, id.as_str()]).await?;
+    pub async fn credential(&self, id: &KeyId, patience: Patience) -> Result<Option<Credential>> {
+        let args = vec![keys::API_KEYS.into(), id.as_str().into()];
+        let stored = self.redis().call_with("HGET", args, patience).await?;
         let Some(stored) = stored.present() else { return Ok(None) };
         let StoredKey { tenant, key } = stored.json()?;
-        let profile = self.tenant(tenant.clone()).find_profile().await?;
+        let profile = self.tenant(tenant.clone()).find_profile(patience).await?;
         Ok(profile.map(|profile| Credential { key, tenant, tenant_is_active: profile.is_active }))
     }
 }

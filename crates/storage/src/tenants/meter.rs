@@ -15,13 +15,13 @@ use usher_domain::{
     tenants::{Limits, Resource, TenantId, Usage},
 };
 
+use super::Remembered;
 use crate::{
     Partition, TenantStore,
     connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, unanswered},
     keys,
 };
 
-const LIMITS_FRESH_FOR: Duration = Duration::from_secs(1);
 const READING_FRESH_FOR: Duration = Duration::from_secs(10);
 /// Keeps a tenant that hammers at its limit from keeping the store busy with readings.
 const READING_INTERVAL: Duration = Duration::from_millis(25);
@@ -43,7 +43,7 @@ struct Meter {
 
 #[derive(Default)]
 struct State {
-    limits: Option<(Limits, Instant)>,
+    limits: Option<Remembered<Limits>>,
     reading: Option<Reading>,
     /// Both only ever rise; the difference is what calls under way may be adding.
     reserved: Amounts,
@@ -190,19 +190,21 @@ impl TenantStore {
     }
 
     async fn limits(&self, meter: &Meter) -> Result<Limits> {
-        let remembered = meter.state.lock().limits;
-        if let Some((limits, _)) =
-            remembered.filter(|(_, read_at)| read_at.elapsed() < LIMITS_FRESH_FOR)
-        {
-            return Ok(limits);
+        let last = meter.state.lock().limits.clone();
+        if let Some(limits) = last.as_ref().filter(|limits| limits.is_fresh()) {
+            return Ok(limits.value);
         }
-        let read_at = Instant::now();
-        let Some(tenant) = Box::pin(self.find_profile()).await? else {
+        let read =
+            async |patience| Ok(self.find_profile(patience).await?.map(|tenant| tenant.limits));
+        let Some(limits) = Remembered::refresh(last, read).await? else {
             self.forget_meter();
             return Err(self.not_found());
         };
-        meter.state.lock().limits = Some((tenant.limits, read_at));
-        Ok(tenant.limits)
+        let kept = &mut meter.state.lock().limits;
+        if kept.as_ref().is_none_or(|kept| kept.read_at < limits.read_at) {
+            *kept = Some(limits.clone());
+        }
+        Ok(limits.value)
     }
 
     /// Calls that ask together share one reading.

@@ -2,6 +2,7 @@
 
 mod api_keys;
 mod meter;
+mod remembered;
 mod removal;
 
 use std::collections::BTreeMap;
@@ -14,10 +15,13 @@ use usher_domain::{
     tenants::{Label, LimitChanges, NewTenant, Tenant, TenantChanges, TenantId},
 };
 
-pub use self::api_keys::{Credential, KeyRecord};
 pub(crate) use self::meter::{Meters, Reservation};
+pub use self::{
+    api_keys::{Credential, KeyRecord},
+    remembered::Remembered,
+};
 use crate::{
-    Store, TenantStore, keys,
+    Patience, Store, TenantStore, keys,
     reply::{Reply, to_json, unexpected},
     script::{Script, script},
 };
@@ -75,18 +79,20 @@ impl Store {
         let total = self.redis().call("ZCARD", &[keys::TENANTS]).await?.int()?;
         let ids = self.redis().call("ZRANGE", &[keys::TENANTS, &first, &last]).await?;
         let tenants = ids.rows(|[id]| Ok(self.tenant(id.parse::<TenantId>()?)))?;
-        let profiles = try_join_all(tenants.iter().map(TenantStore::find_profile)).await?;
+        let profiles =
+            try_join_all(tenants.iter().map(|tenant| tenant.find_profile(Patience::Usual))).await?;
         Ok((profiles.into_iter().flatten().collect(), total))
     }
 }
 
 impl TenantStore {
     pub async fn profile(&self) -> Result<Tenant> {
-        self.find_profile().await?.ok_or_else(|| self.not_found())
+        self.find_profile(Patience::Usual).await?.ok_or_else(|| self.not_found())
     }
 
-    async fn find_profile(&self) -> Result<Option<Tenant>> {
-        let reply = self.store.redis().call("HGETALL", &[&keys::tenant_profile(&self.id)]).await?;
+    async fn find_profile(&self, patience: Patience) -> Result<Option<Tenant>> {
+        let key = vec![keys::tenant_profile(&self.id).into()];
+        let reply = self.store.redis().call_with("HGETALL", key, patience).await?;
         let (mut fields, mut limits) = (BTreeMap::new(), serde_json::Map::new());
         for (name, value) in reply.rows(|[name, value]| Ok((name.parse::<String>()?, value)))? {
             match name.strip_prefix(LIMIT_PREFIX) {

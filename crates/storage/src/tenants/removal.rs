@@ -4,7 +4,7 @@
 use usher_domain::Result;
 
 use crate::{
-    Partition, Store, TenantStore,
+    Partition, Patience, Store, TenantStore,
     keys::{self, Kind},
     reply::if_found,
 };
@@ -43,7 +43,7 @@ impl TenantStore {
     ) -> Result<T> {
         self.profile().await?;
         let created = create.await?;
-        if self.find_profile().await?.is_none() {
+        if self.find_profile(Patience::Usual).await?.is_none() {
             self.remove(kind, name).await?;
             return Err(self.not_found());
         }
