@@ -55,6 +55,7 @@ test-stores:
 
 # Run the history checker briefly under each fault
 faults *args:
+    scripts/tool namespaces
     scripts/test --test faults -- --test-threads 1 --nocapture {{ args }}
 
 # Run it for longer, with over a million messages in all

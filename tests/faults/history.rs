@@ -1,6 +1,9 @@
 //! What the clients saw. Times are on the clients' one clock.
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -68,4 +71,6 @@ pub struct History {
     pub visits: Vec<Visit>,
     /// Calls that were refused or had an unknown outcome, which shows that a fault was felt.
     pub failed_calls: usize,
+    /// The longest that any producer went without an acknowledgement.
+    pub longest_pause: Duration,
 }

@@ -5,6 +5,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod history;
+#[cfg(target_os = "linux")]
+mod partitions;
+mod rig;
 mod scenarios;
 #[allow(dead_code, unused_imports, reason = "the black-box tests use the rest")]
 #[path = "../support/mod.rs"]

@@ -1,75 +1,15 @@
-//! The faults. Each runs alone, with default settings and two replicas for each primary.
+//! Crashes, stalls and failovers. Each runs alone, with default settings and two replicas for each
+//! primary.
 
 use std::collections::BTreeSet;
 
 use rustix::process::Signal;
-use tokio::sync::Mutex;
 
 use crate::{
+    rig::{Rig, Store, run},
     support::*,
-    verdict::{Anomalies, judge},
-    workload::{SEATS, Workload},
+    verdict::Anomalies,
 };
-
-/// A second scenario's load would be a second fault.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
-
-struct Rig {
-    servers: [Server; 2],
-    proxy: Option<Proxy>,
-    redis: Redis,
-}
-
-enum Store {
-    Single,
-    BehindProxy,
-    Sentinel,
-    Cluster,
-    /// Under `relaxed`, with persistence off.
-    Forgetful,
-}
-
-fn setting(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
-async fn run(name: &str, store: Store, fault: impl AsyncFn(&mut Rig, usize)) -> Anomalies {
-    let _alone = ONE_AT_A_TIME.lock().await;
-    let redis = match store {
-        Store::Single | Store::BehindProxy => Redis::start(&[]).await,
-        Store::Forgetful => Redis::start(&["--appendonly", "no"]).await,
-        Store::Sentinel => Redis::sentinel(2).await,
-        Store::Cluster => Redis::cluster(2, 3000).await,
-    };
-    let proxy =
-        if matches!(store, Store::BehindProxy) { Some(Proxy::to(&redis).await) } else { None };
-    let launch = || {
-        let launch = Launch::on(&redis)
-            .env("USHER_REDIS_URL", &proxy.as_ref().map_or(redis.url(), Proxy::url));
-        launch
-            .env("USHER_DURABILITY", if matches!(store, Store::Forgetful) { "relaxed" } else { "" })
-            .start()
-    };
-    let mut rig = Rig { servers: [launch().await, launch().await], proxy, redis };
-
-    let workload = Workload::start(&rig.servers).await;
-    // A snapshot that holds the tenant and its queues, so that only messages are at stake.
-    rig.redis.call(&["SAVE"]);
-    let messages = setting("SOAK_MESSAGES", 2000);
-    workload.progress(messages).await;
-    for round in 0..setting("SOAK_ROUNDS", 1) {
-        fault(&mut rig, round).await;
-        workload.progress(messages).await;
-    }
-    let history = workload.finish().await;
-    let anomalies = judge(&history, SEATS);
-    let (sent, holds, visits, failed) =
-        (history.acknowledged, history.holds.len(), history.visits.len(), history.failed_calls);
-    println!(
-        "\n{name}: {sent} messages, {holds} holds, {visits} visits, {failed} failed calls; anomalies: {anomalies:?}"
-    );
-    anomalies
-}
 
 macro_rules! scenarios {
     ($($name:ident on $store:ident: $fault:expr;)+) => {$(
@@ -100,6 +40,7 @@ scenarios! {
             sleep_ms(200).await;
         }
     };
+    forgotten_connections on BehindProxy: async |rig, _| rig.proxy.as_ref().unwrap().forget_connections();
     paused_store on Single: async |rig, _| {
         rig.redis.signal(Signal::STOP);
         sleep_ms(4500).await;
@@ -124,6 +65,8 @@ scenarios! {
         rig.redis.wait_until_whole().await;
     };
     death_of_a_cluster_primary on Cluster: kill_a_primary;
+    death_of_a_sentinel_replica on Sentinel: kill_a_replica;
+    death_of_a_cluster_replica on Cluster: kill_a_replica;
     resharding on Cluster: reshard;
 }
 
@@ -152,14 +95,23 @@ async fn kill_store(rig: &mut Rig, _round: usize) {
     rig.redis.start_again().await;
 }
 
-/// Kills the primary that has the dead letters' target, and brings it back once it is replaced.
+/// Brings it back once it is replaced.
 async fn kill_a_primary(rig: &mut Rig, _round: usize) {
-    let nodes = &mut rig.redis.nodes;
-    let has_it =
-        |node: &Node| node.is_primary() && !node.call(&["KEYS", "*:failures:meta"]).is_empty();
-    let victim = nodes.iter().position(has_it).unwrap();
+    let victim = rig.busiest_primary().unwrap();
+    rig.redis.nodes[victim].kill();
+    eventually!(rig.busiest_primary().is_some());
+    rig.redis.nodes[victim].start_again().await;
+    rig.redis.wait_until_whole().await;
+}
+
+/// Brings it back once writes have gone on without it.
+async fn kill_a_replica(rig: &mut Rig, _round: usize) {
+    let (primary, nodes) = (rig.busiest_primary().unwrap(), &mut rig.redis.nodes);
+    let victim = nodes.iter().position(|node| node.is_replica_of(&nodes[primary])).unwrap();
     nodes[victim].kill();
-    eventually!(nodes.iter().any(has_it));
+    for server in &mut rig.servers {
+        server.wait_until_ready().await;
+    }
     nodes[victim].start_again().await;
     rig.redis.wait_until_whole().await;
 }

@@ -37,8 +37,7 @@ struct Actor {
 }
 
 impl Workload {
-    pub async fn start(servers: &[Server; 2]) -> Self {
-        let tenant = servers[0].tenant("team").await;
+    pub async fn start(servers: &[Server; 2], tenant: &Tenant) -> Self {
         let limits = json!({"limits": {"maxStoredBytes": 1_u64 << 40}});
         servers[0].admin().patch(&tenant.admin_path(), limits).await.expect(200);
         for name in WORKED {
@@ -162,6 +161,7 @@ impl Actor {
     /// A FIFO stream, and half of the other batches, are retried with deduplication ids.
     async fn produce(mut self, queue: &'static str) {
         let (path, stream) = (format!("queues/{queue}/messages/batch"), self.number);
+        let mut acknowledged_at = Instant::now();
         for first in (0..).step_by(BATCH as usize) {
             if self.done.is_cancelled() {
                 return;
@@ -187,8 +187,11 @@ impl Actor {
                 false => self.call("POST", &path, request).await.0,
             };
             let mut history = self.history();
-            history.acknowledged +=
-                if outcome == Outcome::Acknowledged { BATCH as usize } else { 0 };
+            if outcome == Outcome::Acknowledged {
+                let pause = std::mem::replace(&mut acknowledged_at, Instant::now()).elapsed();
+                history.longest_pause = history.longest_pause.max(pause);
+                history.acknowledged += BATCH as usize;
+            }
             history.sends.extend(keys.map(|key| (key, outcome)));
         }
     }
@@ -202,22 +205,44 @@ impl Actor {
         }
     }
 
-    /// Receives, and then deletes, releases, or now and then walks away.
+    /// Receives, and settles what it gets. Returns how many messages the first receive gave.
     async fn take(&mut self, queue: &str, wanted: u32, diligence: f64) -> usize {
-        let path = format!("queues/{queue}/messages");
         let request = json!({"maxMessages": wanted, "visibilityTimeoutSeconds": LEASE.as_secs()});
-        let (_, received, reply) = self.call("POST", &format!("{path}/receive"), request).await;
-        let messages = reply["messages"].as_array().cloned().unwrap_or_default();
-        if messages.is_empty() {
-            return 0;
+        let path = format!("queues/{queue}/messages/receive");
+        let (_, mut received, mut reply) = self.call("POST", &path, request.clone()).await;
+        let count = reply["messages"].as_array().map_or(0, Vec::len);
+        while let Some(messages) = reply["messages"].as_array().filter(|all| !all.is_empty()) {
+            let Some(deletion) = self.settle(queue, messages, received, &request, diligence).await
+            else {
+                break;
+            };
+            (received, reply) = deletion;
         }
+        count
+    }
+
+    /// Deletes, alone or within the next receive; or releases; or now and then walks away. Returns
+    /// the reply to a delete.
+    async fn settle(
+        &mut self,
+        queue: &str,
+        messages: &[Value],
+        received: Span,
+        next_receive: &Value,
+        diligence: f64,
+    ) -> Option<(Span, Value)> {
+        let (path, handles) = (format!("queues/{queue}/messages"), receipts(messages));
         let (mut held_until, mut deletion) = (received.asked + LEASE, None);
-        let handles = receipts(&messages);
         if !DOOMED.contains(&queue) && self.random.random_bool(diligence) {
-            deletion = Some(
-                self.call("POST", &format!("{path}/delete"), json!({"receiptHandles": handles}))
-                    .await,
-            );
+            let (route, request, results) = if self.random.random_bool(0.5) {
+                ("delete", json!({"receiptHandles": handles}), "results")
+            } else {
+                let mut request = next_receive.clone();
+                request["delete"] = json!(handles);
+                ("receive", request, "deleted")
+            };
+            deletion =
+                Some((self.call("POST", &format!("{path}/{route}"), request).await, results));
         } else if diligence == 1.0 || self.random.random_bool(0.95) {
             held_until = held_until.min(Instant::now());
             let release = json!({"receiptHandles": handles, "visibilityTimeoutSeconds": 0});
@@ -229,19 +254,13 @@ impl Actor {
             message_id: text(&message["messageId"]),
             received,
             held_until,
-            delete: deletion.as_ref().map(|(outcome, span, reply)| {
-                (
-                    if reply["results"][n]["error"].is_object() {
-                        Outcome::Refused
-                    } else {
-                        *outcome
-                    },
-                    *span,
-                )
+            delete: deletion.as_ref().map(|((outcome, span, reply), results)| {
+                let was_refused = reply[results][n]["error"].is_object();
+                (if was_refused { Outcome::Refused } else { *outcome }, *span)
             }),
         };
         self.history().deliveries.extend(messages.iter().enumerate().map(delivery));
-        messages.len()
+        deletion.map(|((_, span, reply), _)| (span, reply))
     }
 
     async fn contend(mut self) {

@@ -1,4 +1,6 @@
 mod client;
+#[allow(dead_code, reason = "only the history checker cuts the network")]
+mod host;
 mod node;
 mod port;
 mod proxy;
@@ -10,6 +12,8 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
+#[allow(unused_imports, reason = "likewise")]
+pub use self::host::{Cut, Host, enter_sandbox};
 pub use self::{
     client::{Client, Reply},
     node::Node,

@@ -2,7 +2,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Port, eventually};
+use super::{Host, Port, eventually};
 
 /// `TEST_STORE` is `redis`, `valkey` or `cluster`. With none, whichever server is installed.
 fn program(role: &str) -> String {
@@ -30,7 +30,7 @@ pub struct Node {
 impl Node {
     pub fn new() -> Self {
         Self {
-            port: Port::reserve(),
+            port: Port::reserve_on(Host::new()),
             dir: TempDir::new().unwrap(),
             process: None,
             args: Vec::new(),
@@ -39,21 +39,11 @@ impl Node {
 
     /// Durable, unless the arguments say otherwise.
     pub async fn start(&mut self, args: &[&str]) {
-        let port = self.port.number.to_string();
-        let usual = [
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            &port,
-            "--save",
-            "",
-            "--repl-diskless-sync-delay",
-            "0",
-        ];
-        self.start_bare(
-            &[&usual, &["--appendonly", "yes", "--appendfsync", "always"][..], args].concat(),
-        )
-        .await;
+        let (ip, port) = (self.port.host.ip.clone(), self.port.number.to_string());
+        let place = ["--bind", &ip, "--port", &port, "--protected-mode", "no"];
+        let files = ["--save", "", "--appendonly", "yes", "--appendfsync", "always"];
+        self.start_bare(&[&place[..], &files, &["--repl-diskless-sync-delay", "0"], args].concat())
+            .await;
     }
 
     pub async fn start_bare(&mut self, args: &[&str]) {
@@ -63,7 +53,7 @@ impl Node {
 
     pub async fn start_again(&mut self) {
         // With this signal ignored, a limit on file size shows as a failed write, like a full disk.
-        let mut command = Command::new("sh");
+        let mut command = self.port.host.command("sh");
         command
             .args(["-c", r#"trap '' XFSZ; exec "$@""#, "sh", &program("server")])
             .args(&self.args);
@@ -89,13 +79,22 @@ impl Node {
     /// Follows a Cluster's redirects.
     pub fn call(&self, command: &[&str]) -> String {
         let mut cli = Command::new(program("cli"));
-        let output =
-            cli.args(["-c", "-p", &self.port.number.to_string()]).args(command).output().unwrap();
+        let output = cli
+            .args(["-c", "-h", &self.port.host.ip, "-p", &self.port.number.to_string()])
+            .args(command)
+            .output()
+            .unwrap();
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
     pub fn is_primary(&self) -> bool {
         self.call(&["ROLE"]).starts_with("master")
+    }
+
+    #[allow(dead_code, reason = "only the history checker asks")]
+    pub fn is_replica_of(&self, primary: &Self) -> bool {
+        let Port { host, number, .. } = &primary.port;
+        self.call(&["ROLE"]).starts_with(&format!("slave\n{}\n{number}\n", host.ip))
     }
 
     pub fn replicas_online(&self) -> usize {

@@ -1,13 +1,20 @@
 use std::{fs::File, net::TcpListener};
 
-/// A loopback port that no other test takes, even while its server restarts.
+use super::Host;
+
+/// A port that no other test takes, even while its server restarts.
 pub struct Port {
     pub number: u16,
+    pub host: Host,
     _lock: File,
 }
 
 impl Port {
     pub fn reserve() -> Self {
+        Self::reserve_on(Host::loopback())
+    }
+
+    pub fn reserve_on(host: Host) -> Self {
         let locks = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("ports");
         std::fs::create_dir_all(&locks).unwrap();
         loop {
@@ -15,12 +22,12 @@ impl Port {
             let number = rand::random_range(12_000..20_000);
             let lock = File::create(locks.join(number.to_string())).unwrap();
             if lock.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", number)).is_ok() {
-                return Self { number, _lock: lock };
+                return Self { number, host, _lock: lock };
             }
         }
     }
 
     pub fn address(&self) -> String {
-        format!("127.0.0.1:{}", self.number)
+        format!("{}:{}", self.host.ip, self.number)
     }
 }

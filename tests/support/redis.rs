@@ -35,7 +35,7 @@ impl Redis {
 
     pub async fn sentinel(replicas: usize) -> Self {
         let mut store = Self::start(&[]).await;
-        let primary = store.nodes[0].port.number.to_string();
+        let primary = store.nodes[0].address().replace(':', " ");
         for _ in 0..replicas {
             store.nodes.push(store.add_replica().await);
         }
@@ -43,10 +43,10 @@ impl Redis {
         for _ in 0..3 {
             let mut sentinel = Node::new();
             let config = format!(
-                "bind 127.0.0.1\nport {}\nsentinel monitor usher 127.0.0.1 {primary} 2\n\
+                "bind {}\nport {}\nprotected-mode no\nsentinel monitor usher {primary} 2\n\
                  sentinel down-after-milliseconds usher 2000\nsentinel failover-timeout usher 4000\n\
                  sentinel parallel-syncs usher 2\n",
-                sentinel.port.number
+                sentinel.port.host.ip, sentinel.port.number
             );
             std::fs::write(sentinel.dir.path().join("sentinel.conf"), config).unwrap();
             sentinel.start_bare(&["sentinel.conf", "--sentinel"]).await;
@@ -63,7 +63,8 @@ impl Redis {
     /// Starts a replica of the first node.
     pub async fn add_replica(&self) -> Node {
         let mut replica = Node::new();
-        replica.start(&["--replicaof", "127.0.0.1", &self.nodes[0].port.number.to_string()]).await;
+        let Port { host, number, .. } = &self.nodes[0].port;
+        replica.start(&["--replicaof", &host.ip, &number.to_string()]).await;
         replica
     }
 
@@ -97,6 +98,9 @@ impl Redis {
                 &bus,
                 "--cluster-node-timeout",
                 &timeout,
+                // Each replica stays with its shard.
+                "--cluster-migration-barrier",
+                "99",
             ])
             .await;
         }

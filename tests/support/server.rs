@@ -7,7 +7,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Client, Port, Queue, Redis, Value, eventually, json, text};
+use super::{Client, Host, Port, Queue, Redis, Value, eventually, json, text};
 
 pub const ADMIN_TOKEN: &str = "admin-token-for-the-tests";
 pub const SECRET: &str = "secret-for-the-tests-only";
@@ -32,7 +32,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn embedded() -> Self {
-        let (port, home) = (Port::reserve(), TempDir::new().unwrap());
+        let (port, home) = (Port::reserve_on(Host::new()), TempDir::new().unwrap());
         let env = vec![("USHER_LISTEN".to_owned(), port.address())];
         Self { port, home, env, args: Vec::new() }
     }
@@ -45,8 +45,12 @@ impl Launch {
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.env.push((name.into(), value.into()));
+        self.set_env(name, value);
         self
+    }
+
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.env.push((name.into(), value.into()));
     }
 
     pub fn args(mut self, args: &[&str]) -> Self {
@@ -75,7 +79,8 @@ impl Launch {
     /// `TEST_BINARY` names another build, to show that a test fails without its fix.
     fn command(&self) -> Command {
         let binary = std::env::var("TEST_BINARY");
-        let mut command = Command::new(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_usher")));
+        let mut command =
+            self.port.host.command(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_usher")));
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
