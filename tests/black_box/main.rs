@@ -4,6 +4,7 @@
 mod access;
 mod bad_input;
 mod crashes;
+mod damage;
 mod docs;
 mod embedded;
 mod limits;

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use chrono::{DateTime, Utc};
+
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -21,7 +23,9 @@ async fn a_backup_taken_under_load_restores_and_seeds_an_outside_store() {
         }
     });
     sleep_ms(50).await;
+    let began = Utc::now();
     server.launch.run(&["backup", &backup]).unwrap();
+    let ended = Utc::now();
     writer.abort();
     assert!(server.launch.run(&["backup", &backup]).unwrap_err().contains("not empty"));
     assert!(server.launch.run(&["restore", &backup]).unwrap_err().contains("not empty"));
@@ -33,7 +37,11 @@ async fn a_backup_taken_under_load_restores_and_seeds_an_outside_store() {
             .unwrap_err()
             .contains("not a whole backup")
     );
-    launch.run(&["restore", &backup]).unwrap();
+    let said = launch.run(&["restore", &backup]).unwrap();
+    assert_mentions(&said, &["revoked since then work again", "deactivated"]);
+    let time = said.split("as of ").nth(1).unwrap().split('.').next().unwrap();
+    let time: DateTime<Utc> = time.parse().unwrap();
+    assert!((began.timestamp()..=ended.timestamp()).contains(&time.timestamp()), "{said}");
     let restored = launch.start().await;
     assert_eq!(restored.admin().get("/admin/tenants").await.expect(200)["total"], 1);
 

@@ -4,6 +4,8 @@
 //! `SOAK_ROUNDS` repeats each fault, and `SOAK_MESSAGES` sets the traffic on each side of it.
 #![allow(clippy::unwrap_used)]
 
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod history;
 #[cfg(target_os = "linux")]
 mod partitions;

@@ -202,6 +202,14 @@ impl Server {
         self.wait_until_ready().await;
     }
 
+    /// What it prints as it refuses.
+    pub async fn refusal_to_start_again(&mut self) -> String {
+        let earlier = self.output().len();
+        self.process = self.launch.spawn();
+        assert!(!self.exit_status().await.success());
+        self.output().split_off(earlier)
+    }
+
     pub async fn wait_until_ready(&mut self) {
         eventually!({
             assert!(self.process.try_wait().unwrap().is_none(), "it exited: {}", self.output());

@@ -162,5 +162,9 @@ fn weakness(redis: &Connection) -> Option<Outage> {
             || Cause::MemoryFull.because(format!("{used} of {cap} bytes")).at(&primary.address);
         (cap > 0 && used + MESSAGE_BYTES as u64 > cap).then(outage)
     };
-    primaries.iter().find_map(crash_loop).or_else(|| primaries.iter().find_map(full_memory))
+    primaries
+        .iter()
+        .find_map(crash_loop)
+        .or_else(|| primaries.iter().find_map(full_memory))
+        .or_else(|| redis.disk_shortage(MESSAGE_BYTES as u64))
 }

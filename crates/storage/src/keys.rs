@@ -158,6 +158,17 @@ pub fn records(tenant: &TenantId, queue: &str) -> String {
     Kind::Queue.place(tenant, queue).1 + RECORDS
 }
 
+/// Whose key it is, and what it belongs to: a queue, room or lock, or the tenant's own records.
+pub fn owner_of(key: &str) -> Option<(TenantId, String)> {
+    let (tenant, rest) = key.strip_prefix("tenant:")?.split_once(':')?;
+    let (tag, rest) = rest.split_once(':')?;
+    let thing = match tag {
+        "{admin}" => "its profile or keys".to_owned(),
+        _ => rest.rsplit_once(':')?.0.replacen(':', " ", 1),
+    };
+    Some((tenant.parse().ok()?, thing))
+}
+
 pub fn due(partition: Partition) -> String {
     format!("usher:{partition}:due")
 }

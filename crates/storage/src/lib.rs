@@ -2,13 +2,12 @@
 //!
 //! A tenant's data is reached only through [`TenantStore`], which cannot spell another's keys.
 
-mod backup;
 mod catalog;
 mod census;
 mod coalesce;
 mod connection;
 mod due;
-mod embedded;
+pub mod embedded;
 mod health;
 mod hints;
 mod keys;
@@ -23,12 +22,10 @@ mod secret;
 mod store;
 pub mod tenants;
 
-pub use backup::back_up_embedded;
 pub use catalog::{Listing, NamePattern};
 pub use census::Census;
 pub use connection::{Cause, Durability, Endpoint, Outage, Patience};
 pub use due::{Due, Work};
-pub use embedded::EmbeddedServer;
 pub use keys::Partition;
 pub use reply::if_found;
 pub use secret::{Secret, Signer};

@@ -25,6 +25,11 @@ pub async fn replace_secret(redis: &Connection, secret: &Secret) -> Result<bool,
     Ok(true)
 }
 
+/// Whether no server has ever set the store up, as far as it knows.
+pub async fn is_blank(redis: &Connection) -> Result<bool, OpenError> {
+    Ok(!redis.call("EXISTS", &[keys::STORE]).await?.flag()?)
+}
+
 pub async fn migrate(redis: &Connection, secret: &Secret) -> Result<(), OpenError> {
     loop {
         let record = redis.call("HMGET", &[keys::STORE, "layout", "fingerprint"]).await?;

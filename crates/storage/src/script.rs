@@ -55,6 +55,11 @@ impl Script {
         !self.file.starts_with("#!lua flags=no-writes")
     }
 
+    /// Whether a full store refuses it.
+    pub fn may_grow(&self) -> bool {
+        self.file.starts_with("#!lua\n")
+    }
+
     pub fn bundle(&self) -> &Bundle {
         self.bundle.get_or_init(|| {
             // The `#!lua` line, with its flags, has to stay first.

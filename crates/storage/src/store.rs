@@ -26,16 +26,13 @@ pub enum OpenError {
     Unreachable(String),
     #[error("refusing to use the store: {0}")]
     Unfit(String),
-    #[error(
-        "the store has lost data that it held: it was flushed, or restarted without its files. \
-         Restore it from a backup, or start the server again to go on with what is left"
-    )]
+    #[error("the store has lost data that it held: it was flushed, or restarted without its files")]
     Emptied,
     #[error("the store has layout {found}, and this release knows only {known}; upgrade Usher")]
     NewerLayout { found: usize, known: usize },
     #[error("USHER_SECRET is not the secret that this store was set up with")]
     OtherSecret,
-    #[error("cannot start the embedded store: {0}")]
+    #[error("cannot run the embedded store: {0}")]
     Embedded(String),
     #[error("cannot back up the store: {0}")]
     Backup(String),
@@ -86,20 +83,31 @@ impl Store {
         }))
     }
 
-    /// Connects, checks and migrates, and then lets calls through.
-    pub async fn open(&self, secret: &Secret) -> Result<(), OpenError> {
+    /// Connects and checks. Calls are still refused. A store that is known to have held data must
+    /// not be blank.
+    pub async fn connect(&self, has_held_data: bool) -> Result<(), OpenError> {
         self.redis().open().await?;
-        migrations::migrate(&self.redis().past_the_gate(), secret).await?;
+        if has_held_data && migrations::is_blank(&self.redis().past_the_gate()).await? {
+            return Err(OpenError::Emptied);
+        }
+        Ok(())
+    }
+
+    /// Sets up a store that is connected, or brings it to this release's layout.
+    pub async fn migrate(&self, secret: &Secret) -> Result<(), OpenError> {
+        migrations::migrate(&self.redis().past_the_gate(), secret).await
+    }
+
+    /// Lets calls through to a store that is migrated.
+    pub fn open(&self) {
         self.redis().set_gate(None);
         let draining = self.draining();
         tokio::spawn(draining.clone().run_until_cancelled_owned(hints::listen(self.clone())));
         tokio::spawn(draining.clone().run_until_cancelled_owned(locks::watch(self.clone())));
-        Ok(())
     }
 
-    /// Gives a store that is not open to another secret, and returns whether that was a change.
+    /// Gives a store that is connected, but not open, to another secret, and returns whether that was a change.
     pub async fn replace_secret(&self, secret: &Secret) -> Result<bool, OpenError> {
-        self.redis().open().await?;
         migrations::replace_secret(&self.redis().past_the_gate(), secret).await
     }
 

@@ -2,13 +2,12 @@
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::Write,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
-use tempfile::NamedTempFile;
+use usher_storage::embedded::{LOG_DIR, write_durably};
 
 use crate::settings::parse_credential;
 
@@ -17,6 +16,9 @@ pub const SECRET_FILE: &str = "secret";
 /// Where the server that uses this folder listens, for the CLI.
 pub const URL_FILE: &str = "url";
 pub const STORE_DIR: &str = "store";
+/// Lies in the folder from the first start until the store is set up, so that a start which fails
+/// in between does not leave what looks like a store that has lost its files.
+const NEW_FILE: &str = "new";
 
 /// Locked against other servers for as long as this lives.
 pub struct DataDir {
@@ -44,7 +46,33 @@ impl DataDir {
         self.path.join(name)
     }
 
-    /// Reads a credential, which is generated the first time.
+    /// Whether a server has ever used a store here. If none has, that is noted before anything
+    /// else is written.
+    pub fn has_held_data(&self) -> Result<bool> {
+        if self.path(NEW_FILE).try_exists()? {
+            return Ok(false);
+        }
+        for sign in
+            [self.path(SECRET_FILE), self.path(URL_FILE), self.path(STORE_DIR).join(LOG_DIR)]
+        {
+            if sign.try_exists()? {
+                return Ok(true);
+            }
+        }
+        write_durably(&self.path(NEW_FILE), &b""[..])?;
+        Ok(false)
+    }
+
+    /// Call once the store is set up, and before any call is acknowledged.
+    pub fn note_data(&self) -> Result<()> {
+        if self.path(NEW_FILE).try_exists()? {
+            fs::remove_file(self.path(NEW_FILE))?;
+            File::open(&self.path)?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// Reads a credential, which is generated if it has no file.
     pub fn credential(&self, name: &str) -> Result<String> {
         if self.path(name).try_exists()? {
             read_credential(&self.path(name))
@@ -60,11 +88,9 @@ impl DataDir {
 
     /// The file has mode 0600, and is whole and on disk before anything is signed with it.
     pub fn write_credential(&self, name: &str, credential: &str) -> Result<()> {
-        let mut file = NamedTempFile::new_in(&self.path)?;
-        writeln!(file, "{credential}")?;
-        file.as_file().sync_all()?;
-        file.persist(self.path(name))?;
-        Ok(File::open(&self.path)?.sync_all()?)
+        let path = self.path(name);
+        write_durably(&path, format!("{credential}\n").as_bytes())
+            .with_context(|| path.display().to_string())
     }
 }
 

@@ -45,6 +45,13 @@ enum Command {
         #[command(flatten)]
         flags: Box<Flags>,
     },
+    /// Mend a damaged embedded store, after saying what would be lost and keeping a copy
+    Repair {
+        #[command(flatten)]
+        consent: cli::Consent,
+        #[command(flatten)]
+        flags: Box<Flags>,
+    },
     /// Give the store a new secret: USHER_SECRET if it is set, or else a generated one
     ReplaceSecret(Box<Flags>),
     #[command(flatten)]
@@ -82,6 +89,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
             maintenance::backup(&configure(&flags)?, &folder).await?
         }
         Command::Restore { folder, flags } => maintenance::restore(&configure(&flags)?, &folder)?,
+        Command::Repair { consent, flags } => {
+            maintenance::repair(&configure(&flags)?, &consent).await?
+        }
         Command::ReplaceSecret(flags) => maintenance::replace_secret(&configure(&flags)?).await?,
         Command::Client(command) => return command.run().await,
         Command::Completions { shell } => {

@@ -1,20 +1,24 @@
-//! The commands that work on the store itself: `backup`, `restore` and `replace-secret`.
+//! The commands that work on the store itself: `backup`, `restore`, `repair` and `replace-secret`.
 
 use std::{
-    fs::{self, File},
+    fs,
+    io::{self, IsTerminal},
     path::Path,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use usher_storage::{Endpoint, Secret, Store, back_up_embedded};
+use tokio_util::sync::CancellationToken;
+use usher_storage::{
+    Endpoint, Secret, Store,
+    embedded::{Backup, START_AFRESH, back_up_embedded},
+};
 
 use crate::{
     access::Access,
+    cli::Consent,
     data_dir::{ADMIN_TOKEN_FILE, DataDir, SECRET_FILE, STORE_DIR, read_credential},
     settings::{Settings, StoreSettings},
 };
-
-const FILES_DIR: &str = "store/appendonlydir";
 
 fn lock_if_empty(path: &Path) -> Result<DataDir> {
     let is_empty = fs::read_dir(path).map_or(true, |mut entries| entries.next().is_none());
@@ -40,7 +44,9 @@ pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
         (given_or_kept(secret, SECRET_FILE)?, given_or_kept(admin_token, ADMIN_TOKEN_FILE)?);
     // A backup with the wrong secret could not be opened.
     let signing = Secret::new(&secret);
-    Store::new(&endpoint, settings.durability, &signing).open(&signing).await?;
+    let store = Store::new(&endpoint, settings.durability, &signing);
+    store.connect(true).await?;
+    store.migrate(&signing).await?;
 
     let backup = lock_if_empty(destination)?;
     back_up_embedded(&store_dir, &backup.path(STORE_DIR)).await?;
@@ -61,19 +67,56 @@ pub fn restore(settings: &Settings, backup: &Path) -> Result<()> {
     let not_whole = || format!("{} is not a whole backup", backup.display());
     let secret = read_credential(&backup.join(SECRET_FILE)).with_context(not_whole)?;
     let admin_token = read_credential(&backup.join(ADMIN_TOKEN_FILE)).with_context(not_whole)?;
-    let files = fs::read_dir(backup.join(FILES_DIR)).with_context(not_whole)?;
+    let files = Backup::open(&backup.join(STORE_DIR)).with_context(not_whole)?;
 
     let restored = lock_if_empty(data_dir)?;
-    fs::create_dir_all(restored.path(FILES_DIR))?;
-    for file in files {
-        let file = file?;
-        let copy = restored.path(FILES_DIR).join(file.file_name());
-        fs::copy(file.path(), &copy)?;
-        File::open(copy)?.sync_all()?;
-    }
+    files.restore(&restored.path(STORE_DIR))?;
     restored.write_credential(ADMIN_TOKEN_FILE, &admin_token)?;
     restored.write_credential(SECRET_FILE, &secret)?;
-    println!("Restored to {}.", data_dir.display());
+    let time =
+        files.taken_at().map_or("the time of the backup".to_owned(), |time| time.to_string());
+    println!(
+        "Restored to {}, as of {time}.\n\
+         Keys that were revoked since then work again, and tenants that were deactivated or deleted are \
+         back as they were. Revoke and deactivate them again before you let callers in.",
+        data_dir.display()
+    );
+    Ok(())
+}
+
+/// It asks first only at a terminal, since the copy makes it safe to undo.
+pub async fn repair(settings: &Settings, consent: &Consent) -> Result<()> {
+    let StoreSettings::Embedded { data_dir, .. } = &settings.store else {
+        bail!("this repairs the embedded store; an outside store has tools of its own");
+    };
+    let no_store =
+        || format!("there is no store in {}; is USHER_DATA_DIR right?", data_dir.display());
+    ensure!(data_dir.try_exists()?, no_store());
+    let access = Access::open(&settings.store).await?;
+    let embedded =
+        access.embedded.as_ref().filter(|_| access.has_held_data()).with_context(no_store)?;
+    let mut copy = None;
+    while let Some((damage, repair)) = embedded.store.diagnose().await? {
+        let repair =
+            repair.with_context(|| format!("{damage}. That cannot be mended. {START_AFRESH}"))?;
+        println!("{damage}.\n{}", repair.loss()?);
+        if io::stdin().is_terminal() {
+            consent.obtain("Keep a copy, and go ahead?")?;
+        }
+        if copy.is_none() {
+            let kept = repair.keep_copy().context("cannot keep a copy, so nothing was changed")?;
+            println!("The files as they were are in {}.", copy.insert(kept).display());
+        }
+        repair.apply()?;
+    }
+    println!(
+        "{}",
+        if copy.is_some() {
+            "The store is mended."
+        } else {
+            "The store loads; it needs no repair."
+        }
+    );
     Ok(())
 }
 
@@ -81,21 +124,17 @@ pub fn restore(settings: &Settings, backup: &Path) -> Result<()> {
 pub async fn replace_secret(settings: &Settings) -> Result<()> {
     let access = Access::open(&settings.store).await?;
     let replace = async {
-        let secret = match (&settings.store, access.data_dir()) {
-            (StoreSettings::Embedded { secret: None, .. }, Some(data_dir)) => {
-                data_dir.generate(SECRET_FILE)?
-            }
-            _ => access.secret.clone(),
-        };
-        let secret = Secret::new(&secret);
+        let secret = Secret::new(&match (settings.store.secret(), access.data_dir()) {
+            (None, Some(data_dir)) => data_dir.generate(SECRET_FILE)?,
+            _ => access.secret()?,
+        });
         let store = Store::new(&access.endpoint, settings.durability, &secret);
+        store.connect(access.has_held_data()).await?;
         let is_new = store.replace_secret(&secret).await?;
         ensure!(is_new, "the store already has this secret; set USHER_SECRET to the new one first");
         Ok(())
     };
-    let outcome = replace.await;
-    access.close().await;
-    outcome.inspect(|()| {
-        println!("The secret is replaced. API keys still work; SQS clients need new keys.")
-    })
+    access.while_running(&CancellationToken::new(), replace).await?;
+    println!("The secret is replaced. API keys still work; SQS clients need new keys.");
+    Ok(())
 }

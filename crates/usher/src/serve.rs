@@ -7,12 +7,16 @@ use std::{
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use usher_domain::limits::{PageLimit, PageOffset};
 use usher_storage::{Secret, Store};
 
 use crate::{
-    access::Access, data_dir::URL_FILE, listener::Listener, logging::LogFormat, settings::Settings,
+    access::Access,
+    data_dir::{DataDir, URL_FILE},
+    listener::Listener,
+    logging::LogFormat,
+    settings::Settings,
 };
 
 pub async fn serve(settings: Settings) -> Result<()> {
@@ -21,23 +25,13 @@ pub async fn serve(settings: Settings) -> Result<()> {
         settings.tls.as_ref().map(|(certificates, key)| (certificates.as_path(), key.as_path()));
     let listener = Listener::bind(&settings.listen, tls)?;
     let access = Access::open(&settings.store).await?;
-    let outcome = run(&settings, &access, listener, stop).await;
-    access.close().await;
-    outcome
-}
-
-async fn run(
-    settings: &Settings,
-    access: &Access,
-    listener: Listener,
-    stop: CancellationToken,
-) -> Result<()> {
-    let secret = Secret::new(&access.secret);
+    let (secret, (admin_token, token_file)) =
+        (Secret::new(&access.secret()?), access.admin_token()?);
     let store = Store::new(&access.endpoint, settings.durability, &secret);
     let (address, scheme) =
         (listener.socket.local_addr()?, if listener.tls.is_some() { "https" } else { "http" });
     let config = usher_api::Config {
-        admin_token: access.admin_token.clone(),
+        admin_token,
         metrics_token: settings.metrics_token.clone(),
         secret: secret.clone(),
         public_url: settings.public_url.clone(),
@@ -48,44 +42,56 @@ async fn run(
     let server =
         listener.serve(state, settings.workers, store.draining().clone().cancelled_owned())?;
 
-    let mut reaper = None;
+    // The server and the reaper, which must end before the store does.
+    let users = TaskTracker::new();
+    let serving = users.track_future(async { server.await.inspect_err(|_| stop.cancel()) });
     let working = async {
-        store.open(&secret).await?;
-        reaper = Some(tokio::spawn(usher_reaper::run(store.clone())));
-        announce(settings, access, &store, scheme, address).await?;
+        store.connect(access.has_held_data()).await?;
+        store.migrate(&secret).await?;
+        access.data_dir().map_or(Ok(()), DataDir::note_data)?;
+        store.open();
+        users.spawn(usher_reaper::run(store.clone()));
+        announce(&settings, &access, &store, token_file.as_deref(), scheme, address).await?;
         Err(store.watch_over(&secret).await.into())
     };
-    let stopping = async {
-        let outcome: Option<Result<()>> = stop.run_until_cancelled(working).await;
+    let working_and_draining = async {
+        let outcome = stop.run_until_cancelled(working).await;
         tracing::info!("stopping");
         store.begin_draining();
+        users.close();
+        users.wait().await;
+        store.finish_writes().await;
         outcome.unwrap_or(Ok(()))
     };
-    let serving = async { server.await.inspect_err(|_| stop.cancel()) };
-    let (served, worked) = tokio::join!(serving, stopping);
-    if let Some(reaper) = reaper {
-        reaper.await?;
-    }
-    store.finish_writes().await;
-    worked?;
+    let running = async {
+        let outcome = access.while_running(&stop, working_and_draining).await;
+        store.begin_draining();
+        outcome
+    };
+    let (served, ran) = tokio::join!(serving, running);
+    ran?;
     Ok(served?)
 }
 
 async fn announce(
     settings: &Settings,
-    access: &Access,
+    access: &Access<'_>,
     store: &Store,
+    token_file: Option<&str>,
     scheme: &str,
     address: SocketAddr,
 ) -> Result<()> {
     let (_, tenant_count) = store.tenants(PageLimit::MIN, PageOffset::MIN).await?;
     let url = local_url(scheme, address);
     if let Some(data_dir) = access.data_dir() {
-        std::fs::write(data_dir.path(URL_FILE), &url)?;
+        // A full disk must not keep consumers from draining it.
+        let _ = std::fs::write(data_dir.path(URL_FILE), &url).inspect_err(
+            |error| tracing::warn!(%error, "cannot leave the address for the command line"),
+        );
     }
     tracing::info!(%address, "listening");
     if settings.log_format == LogFormat::Text {
-        let greeting = greeting(&url, access.admin_token_file.as_deref(), tenant_count == 0);
+        let greeting = greeting(&url, token_file, tenant_count == 0);
         let _ = io::stdout().write_all(greeting.as_bytes());
     }
     Ok(())

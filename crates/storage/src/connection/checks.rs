@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
+    endpoint::Endpoint,
     info::Info,
     link::Link,
     outage::{Cause, Outage, is_rejection},
@@ -29,14 +30,22 @@ pub enum Durability {
 pub struct Checks {
     durability: Durability,
     expects_cluster: bool,
+    /// The embedded store has its log on from the start.
+    is_embedded: bool,
     /// The process whose append-only file is known to be complete.
     logging_process: Option<String>,
     has_checked_coverage: bool,
 }
 
 impl Checks {
-    pub fn new(durability: Durability, expects_cluster: bool) -> Self {
-        Self { durability, expects_cluster, logging_process: None, has_checked_coverage: false }
+    pub fn new(durability: Durability, endpoint: &Endpoint) -> Self {
+        Self {
+            durability,
+            expects_cluster: endpoint.is_cluster(),
+            is_embedded: endpoint.headroom.is_some(),
+            logging_process: None,
+            has_checked_coverage: false,
+        }
     }
 
     pub async fn run(&mut self, link: &Link, info: &Info) -> Result<(), Outage> {
@@ -52,7 +61,7 @@ impl Checks {
                 "it is not a primary; point USHER_REDIS_URL at the primary, or use redis-sentinel://",
             ));
         }
-        if self.durability == Durability::Strict {
+        if self.durability == Durability::Strict && !self.is_embedded {
             self.check_log(info)?;
         }
         self.check_settings(link, info).await?;

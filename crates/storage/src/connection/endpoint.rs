@@ -1,12 +1,16 @@
 //! Where the store is, and how to log in to it.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use fred::types::config::{Config, Server, ServerConfig};
+
+use super::Headroom;
 
 #[derive(Clone)]
 pub struct Endpoint {
     pub(super) config: Config,
+    /// Set for the store that this process runs.
+    pub(super) headroom: Option<Arc<Headroom>>,
 }
 
 /// One server of the store.
@@ -45,13 +49,17 @@ impl Endpoint {
             );
         }
         Config::from_url(url)
-            .map(|config| Self { config })
+            .map(|config| Self { config, headroom: None })
             .map_err(|error| error.details().to_owned())
     }
 
     pub(crate) fn unix(path: &Path) -> Self {
         let server = ServerConfig::Unix { path: path.into() };
-        Self { config: Config { server, ..Config::default() } }
+        Self { config: Config { server, ..Config::default() }, headroom: None }
+    }
+
+    pub(crate) fn with_headroom(self, headroom: Arc<Headroom>) -> Self {
+        Self { headroom: Some(headroom), ..self }
     }
 
     pub(super) fn is_cluster(&self) -> bool {

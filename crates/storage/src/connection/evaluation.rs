@@ -10,6 +10,8 @@ use fred::{
 use super::{COMMAND_TIMEOUT, Cause, Failure, link::Link};
 use crate::{reply::Reply, script::Script};
 
+const WORD_OVERHEAD: u64 = 80;
+
 pub struct Evaluation<'a> {
     pub(super) script: &'a Script,
     keys: Vec<Key>,
@@ -43,6 +45,12 @@ impl<'a> Evaluation<'a> {
         self.keys
             .first()
             .ok_or_else(|| Failure::InDoubt(Cause::Rejected.because("a script has no key")))
+    }
+
+    /// About how much it could add to the store.
+    pub(super) fn bytes(&self) -> u64 {
+        let words = self.args.iter().chain(self.preface.iter().flat_map(|(_, words)| words));
+        words.map(|word| word.as_bytes().map_or(0, <[u8]>::len) as u64 + WORD_OVERHEAD).sum()
     }
 
     pub(super) async fn send(&self, link: &Link) -> Result<Reply, Error> {

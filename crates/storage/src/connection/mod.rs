@@ -5,6 +5,7 @@ mod checks;
 mod discovery;
 mod endpoint;
 mod evaluation;
+mod headroom;
 mod in_sync;
 mod info;
 mod link;
@@ -29,6 +30,7 @@ pub use self::{
     checks::Durability,
     endpoint::{Address, Endpoint},
     evaluation::Evaluation,
+    headroom::{Headroom, Reading},
     info::Info,
     link::Link,
     outage::{Cause, Failure, Outage, unanswered},
@@ -109,6 +111,7 @@ impl Connection {
     pub async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply, Failure> {
         let key = evaluation.first_key()?;
         let attempt = async |session: Arc<Session>| {
+            self.find_room_for(&evaluation).await.map_err(Failure::Refused)?;
             let replicas = session.replicas().filter(|_| evaluation.script.may_write());
             replicas.map_or(Ok(()), |replicas| replicas.check(key)).map_err(Failure::Refused)?;
             let deadline = Instant::now() + evaluation.timeout;
@@ -175,6 +178,11 @@ impl Connection {
         self.primaries().iter().flatten().map(|primary| primary.vitals().memory_used).sum()
     }
 
+    /// Why the embedded store's disk has no room for a send of this many bytes.
+    pub fn disk_shortage(&self, bytes: u64) -> Option<Outage> {
+        self.shared.terms.endpoint.headroom.as_ref()?.shortage(bytes)
+    }
+
     pub fn is_primary(&self, address: &Address) -> bool {
         self.primaries().iter().flatten().any(|primary| primary.address == *address)
     }
@@ -185,6 +193,16 @@ impl Connection {
         let address = &primaries.iter().find(|primary| primary.session().is_ok())?.address;
         let link = Link::open_for_hints(self.shared.terms.endpoint.node(address)).await.ok()?;
         Some((address.clone(), link))
+    }
+
+    async fn find_room_for(&self, evaluation: &Evaluation<'_>) -> Result<(), Outage> {
+        match &self.shared.terms.endpoint.headroom {
+            Some(headroom) if evaluation.script.may_grow() => {
+                headroom.spend(evaluation.bytes()).await
+            }
+            Some(headroom) if evaluation.script.may_write() => headroom.check(),
+            _ => Ok(()),
+        }
     }
 
     /// Repeats an attempt for as long as it surely did not run. A short outage is waited out, and

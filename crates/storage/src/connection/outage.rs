@@ -56,6 +56,8 @@ causes! {
     NoMajority: "no_majority", "the majority that elects the store's primary is out of reach";
     Rejected: "rejected", "the store rejected a command";
     MemoryFull: "memory_full", "the store's memory is full";
+    DiskLow: "disk_low", "the store's disk is nearly full";
+    DiskFull: "disk_full", "the store's disk is full";
 }
 
 #[derive(Debug, Clone)]
@@ -73,12 +75,15 @@ impl Cause {
 
     /// A store that is full still lets consumers drain it.
     pub fn refuses_only_growth(self) -> bool {
-        self == Self::MemoryFull
+        matches!(self, Self::MemoryFull | Self::DiskLow)
     }
 
     /// Whether a call should wait, in case the trouble is over in a moment.
     pub(super) fn may_pass_soon(self) -> bool {
-        !matches!(self, Self::Misconf | Self::MemoryFull | Self::Stopping)
+        !matches!(
+            self,
+            Self::Misconf | Self::MemoryFull | Self::DiskLow | Self::DiskFull | Self::Stopping
+        )
     }
 
     /// The cause of an error with which a server turns a command away before running it.
@@ -121,6 +126,12 @@ impl From<fred::error::Error> for Outage {
 impl From<Error> for Outage {
     fn from(error: Error) -> Self {
         Cause::Rejected.because(error.detail)
+    }
+}
+
+impl From<std::io::Error> for Outage {
+    fn from(error: std::io::Error) -> Self {
+        Cause::Unreachable.because(error.to_string())
     }
 }
 
@@ -198,6 +209,12 @@ impl From<Failure> for Error {
                     "the store's memory is full, so nothing was added; \
                      receive and delete messages, or give the store more memory",
                 ),
+            Failure::Refused(Outage { cause: Cause::DiskLow, .. }) => ErrorKind::StoreFull.because(
+                "the store's disk is nearly full, so nothing was added; \
+                 receive and delete messages, or give the store more disk",
+            ),
+            Failure::Refused(Outage { cause: Cause::DiskFull, .. }) => ErrorKind::StoreFull
+                .because("the store's disk is full, so nothing was done; free some of it"),
             Failure::Refused(Outage { cause, .. }) => ErrorKind::Unavailable
                 .because(format!("{}, so nothing was done; try again shortly", cause.words())),
             Failure::InDoubt(Outage { cause: Cause::Rejected, detail, .. }) => {

@@ -128,7 +128,7 @@ impl Primary {
     }
 
     pub async fn keep_connected(self: Arc<Self>, terms: Arc<Terms>) {
-        let mut checks = Checks::new(terms.durability, terms.endpoint.is_cluster());
+        let mut checks = Checks::new(terms.durability, &terms.endpoint);
         loop {
             let Err(outage) = self.use_one_link(&terms, &mut checks).await;
             {

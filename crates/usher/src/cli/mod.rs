@@ -16,8 +16,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-pub use self::client::exit_code_for;
 use self::{client::Connection, output::Output};
+pub use self::{client::exit_code_for, output::Consent};
 
 #[derive(Subcommand)]
 pub enum Command {

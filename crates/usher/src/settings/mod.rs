@@ -95,6 +95,22 @@ pub enum StoreSettings {
     },
 }
 
+impl StoreSettings {
+    pub fn secret(&self) -> Option<&str> {
+        match self {
+            Self::Embedded { secret, .. } => secret.as_deref(),
+            Self::Outside { secret, .. } => Some(secret),
+        }
+    }
+
+    pub fn admin_token(&self) -> Option<&str> {
+        match self {
+            Self::Embedded { admin_token, .. } => admin_token.as_deref(),
+            Self::Outside { admin_token, .. } => Some(admin_token),
+        }
+    }
+}
+
 impl Settings {
     pub fn load(flags: &Flags) -> Result<Self> {
         let mut sources = Sources::read(flags.config.as_deref(), flags)?;

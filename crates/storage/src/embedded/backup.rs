@@ -2,22 +2,34 @@
 
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, Write},
+    io,
     os::unix::fs::DirBuilderExt,
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
+use chrono::{DateTime, Utc};
 use tokio::time::sleep;
 
+use super::{
+    SOCKET_FILE, disk,
+    engine::recorded,
+    files::{Kind, LogDir, Part, write_durably},
+    snapshot::Header,
+};
 use crate::{
     Endpoint, OpenError,
     connection::{Address, Info, Link, Outage},
-    embedded::SOCKET_FILE,
 };
 
 const POLL: Duration = Duration::from_millis(50);
-const SNAPSHOT_FILE: &str = "appendonly.aof.1.base.rdb";
+const SNAPSHOT: Part = Part { kind: Kind::Snapshot, number: 1 };
+
+/// The store's folder in a backup.
+pub struct Backup {
+    dir: PathBuf,
+    header: Header,
+}
 
 impl Endpoint {
     /// The embedded store that another process is running in `dir`.
@@ -33,6 +45,12 @@ impl Endpoint {
 pub async fn back_up_embedded(store_dir: &Path, destination: &Path) -> Result<(), OpenError> {
     let config = Endpoint::embedded_in(store_dir)?.node(&Address::Only);
     let link = Link::open(config).await.map_err(Outage::from)?;
+    let failed = |error: io::Error| OpenError::Backup(error.to_string());
+    if !disk::has_room_for_snapshot(store_dir, Info::read(&link).await?.memory_used())
+        .map_err(failed)?
+    {
+        return Err(OpenError::Backup("its disk has no room for a snapshot".into()));
+    }
     // The store runs one background job at a time, and one that is under way began too early.
     while let Err(error) = link.ask("BGSAVE", &[]).await {
         if !["in progress", "child process"].iter().any(|busy| error.details().contains(busy)) {
@@ -52,19 +70,35 @@ pub async fn back_up_embedded(store_dir: &Path, destination: &Path) -> Result<()
             _ => sleep(POLL).await,
         }
     }
-    lay_out(&store_dir.join("dump.rdb"), destination)
-        .map_err(|error| OpenError::Backup(error.to_string()))
+    lay_out(&store_dir.join("dump.rdb"), destination).map_err(failed)
 }
 
 /// With append-only files on, a store ignores `dump.rdb`, but takes a snapshot as their base.
 fn lay_out(snapshot: &Path, destination: &Path) -> io::Result<()> {
-    let dir = destination.join("appendonlydir");
-    DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
-    fs::copy(snapshot, dir.join(SNAPSHOT_FILE))?;
-    File::open(dir.join(SNAPSHOT_FILE))?.sync_all()?;
-    let mut manifest = File::create(dir.join("appendonly.aof.manifest"))?;
-    writeln!(manifest, "file {SNAPSHOT_FILE} seq 1 type b")?;
-    manifest.sync_all()?;
-    File::open(&dir)?.sync_all()?;
-    fs::remove_file(snapshot)
+    let log = LogDir::of_store(destination);
+    DirBuilder::new().recursive(true).mode(0o700).create(&log.0)?;
+    let copied = write_durably(&log.path_of(SNAPSHOT), File::open(snapshot)?);
+    copied.and(fs::remove_file(snapshot))?;
+    log.write_manifest(&[SNAPSHOT])?;
+    Backup::open(destination)?.header.engine.record(destination)
+}
+
+impl Backup {
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        let log = LogDir::of_store(dir);
+        let header = log
+            .snapshot_header()?
+            .ok_or_else(|| io::Error::other(format!("{} has no snapshot", log.0.display())))?;
+        Ok(Self { dir: dir.to_owned(), header })
+    }
+
+    pub fn taken_at(&self) -> Option<DateTime<Utc>> {
+        self.header.written_at
+    }
+
+    pub fn restore(&self, store_dir: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(store_dir)?;
+        LogDir::of_store(&self.dir).copy_to(&LogDir::of_store(store_dir))?;
+        recorded(&self.dir)?.map_or(Ok(()), |engine| engine.record(store_dir))
+    }
 }

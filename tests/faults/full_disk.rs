@@ -1,0 +1,86 @@
+//! The embedded store on a small disk of its own.
+
+use std::{fs::File, io::Read, process::Command};
+
+use rand::distr::{Alphanumeric, SampleString};
+use tempfile::TempDir;
+
+use crate::{rig::ONE_AT_A_TIME, support::*};
+
+const DISK_BYTES: usize = 64 << 20;
+
+/// `None` outside the sandbox, once the test has passed inside it.
+async fn on_a_small_disk() -> Option<(Server, Queue, TempDir)> {
+    let _alone = ONE_AT_A_TIME.lock().await;
+    enter_sandbox().then_some(())?;
+    let disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let mut mount = Command::new("mount");
+    mount.args(["-t", "tmpfs", "-o", &format!("size={DISK_BYTES}"), "tmpfs"]).arg(disk.path());
+    assert!(mount.status().unwrap().success());
+    let data = disk.path().join("data");
+    let launch = Launch::embedded().env("USHER_DATA_DIR", data.to_str().unwrap());
+    let server = launch.env("USHER_ADMIN_TOKEN", ADMIN_TOKEN).start().await;
+    let queue = server.tenant("team").await.queue("orders", json!({})).await;
+    Some((server, queue, disk))
+}
+
+/// Bodies that a rewrite cannot compress.
+async fn send_batch(queue: &Queue, bytes: usize) -> Reply {
+    let message = |_| json!({"messageBody": Alphanumeric.sample_string(&mut rand::rng(), bytes)});
+    queue.post("/messages/batch", json!({"messages": Vec::from_iter((0..50).map(message))})).await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn sends_stop_while_there_is_room_to_rewrite_and_to_drain() {
+    let Some((server, queue, _disk)) = on_a_small_disk().await else { return };
+    for bytes in [20_000, 200, 20_000, 2000] {
+        let fill = async |_| {
+            for batches in 0..DISK_BYTES / bytes / 50 {
+                let reply = send_batch(&queue, bytes).await;
+                if reply.status != 200 {
+                    assert_mentions(
+                        &reply.expect_problem(503, "store_full"),
+                        &["disk is nearly full"],
+                    );
+                    return 50 * batches;
+                }
+            }
+            panic!("no send was refused");
+        };
+        let stored: usize = futures_util::future::join_all((0..8).map(fill)).await.iter().sum();
+        assert!(stored * (bytes + 200) > DISK_BYTES / 8, "only {stored} of {bytes} bytes fitted");
+        server.anonymous().get("/readyz").await.expect(200);
+        assert_eq!(queue.drain().await.len(), stored);
+        eventually!(server.metric("usher_store_writable").await == 1.0);
+    }
+    assert!(!server.output().contains("the embedded store stopped"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn consumers_can_drain_a_disk_that_something_else_has_filled() {
+    let Some((mut server, queue, disk)) = on_a_small_disk().await else { return };
+    for _ in 0..20 {
+        send_batch(&queue, 2000).await.expect(200);
+    }
+    let fill = |name: &str| {
+        let mut file = File::create(disk.path().join(name)).unwrap();
+        std::io::copy(&mut std::io::repeat(1).take(DISK_BYTES as u64), &mut file).unwrap_err();
+    };
+    server.stop().await;
+    fill("stranger");
+    server.start_again().await;
+    eventually!(server.metric(r#"usher_store_outage{cause="disk_low"}"#).await == 1.0);
+    send_batch(&queue, 2000).await.expect_problem(503, "store_full");
+    queue.delete(&queue.receive_up_to(100).await).await;
+
+    // Now the reserve is gone too.
+    fill("another");
+    server.wait_for_outage("disk_full").await;
+    queue.post("/messages/receive", json!({})).await.expect_problem(503, "store_full");
+    std::fs::remove_file(disk.path().join("another")).unwrap();
+    server.wait_until_ready().await;
+    assert_eq!(queue.drain().await.len(), 900);
+
+    std::fs::remove_file(disk.path().join("stranger")).unwrap();
+    eventually!(send_batch(&queue, 2000).await.status == 200);
+}
