@@ -1,5 +1,10 @@
 //! Settings.
 
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
 use crate::support::*;
 
 #[tokio::test]
@@ -13,6 +18,7 @@ async fn a_misspelt_or_invalid_setting_stops_the_start_and_is_named() {
         ("USHER_LOG_FORMAT", "xml"),
         ("USHER_LOG_LEVEL", "loud"),
         ("USHER_WORKERS", "0"),
+        ("USHER_KEEP_ALIVE_SECONDS", "0"),
         ("USHER_STORE_MEMORY_MB", "lots"),
         ("USHER_PUBLIC_URL", "example.com"),
         ("USHER_ADMIN_TOKEN", "hunter2"),
@@ -60,4 +66,14 @@ async fn an_outside_store_needs_both_credentials_and_keeps_its_secret() {
 
     redis.call(&["HSET", "usher:{admin}:store", "layout", "99"]);
     assert_mentions(&Launch::on(&redis).refusal().await, &["layout 99"]);
+}
+
+#[tokio::test]
+async fn an_idle_connection_is_closed_after_the_keep_alive() {
+    let server = Launch::embedded().env("USHER_KEEP_ALIVE_SECONDS", "1").start().await;
+    let mut connection = TcpStream::connect(server.address()).await.unwrap();
+    connection.write_all(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n").await.unwrap();
+    let mut reply = String::new();
+    tokio::time::timeout(PATIENCE, connection.read_to_string(&mut reply)).await.unwrap().unwrap();
+    assert!(reply.starts_with("HTTP/1.1 200") && !reply.contains("close"), "{reply}");
 }

@@ -13,8 +13,6 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-/// Longer than the idle timeout of common load balancers, so that they close first.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client that is still uploading gets to read an early refusal.
 const LINGER: Duration = Duration::from_secs(1);
@@ -45,6 +43,7 @@ impl Listener {
         self,
         state: Data<usher_api::State>,
         workers: Option<NonZero<usize>>,
+        keep_alive: Duration,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<Server> {
         let mut server = Server::build().shutdown_timeout(SHUTDOWN_SECONDS).shutdown_signal(stop);
@@ -67,7 +66,7 @@ impl Listener {
                     })
                     // Otherwise a long poll would outlive its client, and lease messages to nobody.
                     .h1_allow_half_closed(false)
-                    .keep_alive(KEEP_ALIVE)
+                    .keep_alive(keep_alive)
                     .client_request_timeout(HEADER_TIMEOUT)
                     .client_disconnect_timeout(LINGER)
                     .h1(map_config(app, move |()| AppConfig::new(address).with_secure(is_secure)))

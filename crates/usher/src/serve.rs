@@ -39,8 +39,12 @@ pub async fn serve(settings: Settings) -> Result<()> {
     };
     let state = usher_api::State::new(store.clone(), config)?;
     // It serves from the start, so that probes are answered while the store loads.
-    let server =
-        listener.serve(state, settings.workers, store.draining().clone().cancelled_owned())?;
+    let server = listener.serve(
+        state,
+        settings.workers,
+        settings.keep_alive,
+        store.draining().clone().cancelled_owned(),
+    )?;
 
     // The server and the reaper, which must end before the store does.
     let users = TaskTracker::new();

@@ -2,7 +2,7 @@
 
 mod sources;
 
-use std::{net::IpAddr, num::NonZero, path::PathBuf};
+use std::{net::IpAddr, num::NonZero, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
@@ -18,6 +18,9 @@ use crate::logging::LogFormat;
 const SHORTEST_CREDENTIAL: usize = 16;
 const MOST_WORKERS: usize = 512;
 const LEAST_STORE_MEMORY_MB: u32 = 8;
+/// A load balancer must close an idle connection first, and Google's keeps one for 600 seconds.
+const KEEP_ALIVE: Duration = Duration::from_secs(620);
+const LONGEST_KEEP_ALIVE_SECONDS: u64 = 86_400;
 
 /// Credentials have no flags, because other users of a machine can see a command line.
 #[derive(Args, Serialize)]
@@ -55,6 +58,9 @@ pub struct Flags {
     /// Addresses or networks, with commas between, whose X-Forwarded-* headers count [default: none]
     #[arg(long, value_name = "LIST")]
     trusted_proxies: Option<String>,
+    /// How long an idle connection is kept [default: 620]
+    #[arg(long, value_name = "SECONDS")]
+    keep_alive_seconds: Option<String>,
     /// Threads that serve HTTP [default: one for each core]
     #[arg(long, value_name = "COUNT")]
     workers: Option<String>,
@@ -75,6 +81,7 @@ pub struct Settings {
     pub metrics_token: Option<String>,
     pub public_url: Option<String>,
     pub trusted_proxies: Vec<IpNet>,
+    pub keep_alive: Duration,
     pub workers: Option<NonZero<usize>>,
     pub log_format: LogFormat,
     pub log_level: LevelFilter,
@@ -126,6 +133,7 @@ impl Settings {
         let secret = sources.take("secret", parse_credential)?;
         let public_url = sources.take("public_url", parse_public_url)?;
         let trusted_proxies = sources.take("trusted_proxies", parse_networks)?;
+        let keep_alive = sources.take("keep_alive_seconds", parse_keep_alive)?;
         let workers = sources.take("workers", parse_workers)?;
         let log_format = sources.take("log_format", |text| {
             LogFormat::from_str(text, true).map_err(|_| anyhow!("must be text or json"))
@@ -165,6 +173,7 @@ impl Settings {
             metrics_token,
             public_url,
             trusted_proxies: trusted_proxies.unwrap_or_default(),
+            keep_alive: keep_alive.unwrap_or(KEEP_ALIVE),
             workers,
             log_format: log_format.unwrap_or(LogFormat::Text),
             log_level: log_level.unwrap_or(LevelFilter::INFO),
@@ -231,6 +240,14 @@ fn parse_networks(text: &str) -> Result<Vec<IpNet>> {
         parsed.map_err(|_| anyhow!("'{item}' is not an address, or a network such as 10.0.0.0/8"))
     };
     text.split([',', ' ']).filter(|item| !item.is_empty()).map(network).collect()
+}
+
+fn parse_keep_alive(text: &str) -> Result<Duration> {
+    let seconds =
+        text.parse().ok().filter(|seconds| (1..=LONGEST_KEEP_ALIVE_SECONDS).contains(seconds));
+    seconds.map(Duration::from_secs).with_context(|| {
+        format!("must be a number of seconds from 1 to {LONGEST_KEEP_ALIVE_SECONDS}")
+    })
 }
 
 fn parse_workers(text: &str) -> Result<NonZero<usize>> {
