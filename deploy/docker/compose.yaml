@@ -22,7 +22,10 @@ services:
 
   valkey:
     image: valkey/valkey:8
-    command: valkey-server --appendonly yes --appendfsync always --maxmemory 1gb --maxmemory-policy noeviction
+    # No snapshots: the append-only file has everything, and one that failed would stop all writes.
+    command: >-
+      valkey-server --appendonly yes --appendfsync always --save ""
+      --maxmemory 1gb --maxmemory-policy noeviction
     volumes: ["store:/data"]
     networks: [store]
     healthcheck:

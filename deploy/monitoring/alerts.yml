@@ -15,7 +15,14 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot reach its store. Its log says why."
+          summary: "{{ $labels.instance }} cannot use its store. Its log says why."
+
+      - alert: UsherStoreNotWritable
+        # The cause may change during one outage, so the wait is in the range rather than in `for`.
+        expr: usher_store_outage == 1 and ignoring (cause) max_over_time(usher_store_writable[1m]) == 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} refuses sends, because of {{ $labels.cause }}."
 
       - alert: UsherStoreNearlyFull
         expr: max(usher_store_memory_used_bytes) / max(usher_store_memory_cap_bytes > 0) > 0.8

@@ -39,15 +39,17 @@ spec:
             {{- range $name, $value := .Values.env }}
             - { name: {{ $name | quote }}, value: {{ $value | quote }} }
             {{- end }}
+          # A pod joins the Service once it has written to the store, and then stays. All pods share the
+          # store, so its outage would take them all out, and SQS consumers would lose their empty replies.
           startupProbe:
-            httpGet: { path: /healthz, port: http }
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
             periodSeconds: 2
             failureThreshold: 150
           livenessProbe:
             httpGet: { path: /healthz, port: http }
           readinessProbe:
-            httpGet: { path: /readyz, port: http }
-            timeoutSeconds: 5
+            httpGet: { path: /healthz, port: http }
           lifecycle:
             # Keeps listening until the Service has stopped sending here.
             preStop:
