@@ -96,12 +96,6 @@ openapi:
     cargo run --quiet --package usher -- openapi > openapi/usher.json.new
     mv openapi/usher.json.new openapi/usher.json
 
-# Write the fixture of storage format 1 again; only while that format is unreleased
-fixture:
-    scripts/tool redis python
-    cargo build --locked --package usher
-    AWS_EC2_METADATA_DISABLED=true PYTHONPATH=tests python tests/formats/make.py
-
 # Measure a release build beside its peers; `just bench --help` lists the suites
 bench *args:
     scripts/tool store redis rabbitmq nats etcd rustack node
