@@ -38,16 +38,19 @@ impl InSync {
             .iter()
             .filter(|follower| members.iter().all(|member| member.address != follower.address))
             .partition(|follower| has_write(follower) || follower.offset.is_none());
-        let (mut stand_ins, mut excuses) = (ahead.len(), 0);
+        let unrecognised = |standing| {
+            members
+                .iter()
+                .filter(|one| one.standing == standing && follower_for(one).is_none())
+                .count()
+        };
+        let mut stand_ins = ahead.len().saturating_sub(unrecognised(Standing::Barred));
 
         for member in members {
             let (address, follower) = (&member.address, follower_for(member));
             let was_in_sync = self.0.contains(address);
             match (member.standing, follower) {
-                (Standing::Ineligible, _) => {
-                    self.0.remove(address);
-                    excuses += usize::from(follower.is_none());
-                }
+                (Standing::OutOfReach | Standing::Barred, _) => _ = self.0.remove(address),
                 (_, Some(follower)) if has_write(follower) => _ = self.0.insert(address.clone()),
                 // These two lack earlier writes as well, which waiting would not give them.
                 (_, Some(Follower { offset: None, .. })) | (Standing::ActingAsPrimary, None)
@@ -59,7 +62,7 @@ impl InSync {
                 }
             }
         }
-        if let Some(stranger) = lagging.get(excuses) {
+        if let Some(stranger) = lagging.get(unrecognised(Standing::OutOfReach)) {
             return Err(behind(&stranger.address, "has not acknowledged the last write"));
         }
         if needs_a_replica && !followers.iter().any(has_write) {
@@ -108,8 +111,8 @@ mod tests {
         let states = [None, Some(HAS_IT), Some(LACKS_IT), Some(COPYING)];
         let mut acknowledged = 0;
         for _ in 0..5000 {
-            let standings = [Ineligible, ActingAsPrimary, Eligible];
-            let members = ["a", "b"].map(|name| (name, standings[random.random_range(0..3)]));
+            let standings = [OutOfReach, Barred, ActingAsPrimary, Eligible];
+            let members = ["a", "b"].map(|name| (name, standings[random.random_range(0..4)]));
             let followers: Vec<_> = ["a", "b", "stranger", "tool"]
                 .into_iter()
                 .filter_map(|name| Some((name, (*states.choose(&mut random)?)?)))
@@ -118,7 +121,7 @@ mod tests {
                 acknowledged += 1;
                 assert!(followers.iter().any(|(_, offset)| *offset == HAS_IT));
                 for (name, standing) in members {
-                    assert!(standing == Ineligible || followers.contains(&(name, HAS_IT)));
+                    assert!(standing.is_excused() || followers.contains(&(name, HAS_IT)));
                 }
             }
         }
@@ -129,7 +132,7 @@ mod tests {
     fn an_excused_replica_is_not_awaited_during_its_copy_but_is_before_and_after() {
         let in_sync = &mut both_in_sync();
         let (away, back) =
-            ([("a", Eligible), ("b", Ineligible)], [("a", Eligible), ("b", Eligible)]);
+            ([("a", Eligible), ("b", OutOfReach)], [("a", Eligible), ("b", Eligible)]);
         let behind = Err(Cause::ReplicaBehind);
         assert_eq!(judge(in_sync, &away, &[("a", HAS_IT), ("b", LACKS_IT)]), Ok(()));
         assert_eq!(judge(in_sync, &back, &[("a", HAS_IT)]), behind);
@@ -144,10 +147,13 @@ mod tests {
         let judge =
             |members: &[_], followers: &[_]| judge(&mut InSync::default(), members, followers);
         let (both, one) =
-            ([("a", Eligible), ("b", Eligible)], [("a", Eligible), ("b", Ineligible)]);
+            ([("a", Eligible), ("b", Eligible)], [("a", Eligible), ("b", OutOfReach)]);
         assert_eq!(judge(&both, &[("x", HAS_IT), ("y", HAS_IT)]), Ok(()));
         assert_eq!(judge(&both, &[("x", HAS_IT)]), Err(Cause::ReplicaBehind));
         assert_eq!(judge(&one, &[("x", HAS_IT), ("y", LACKS_IT)]), Ok(()));
+        let barred = [("a", Eligible), ("b", Barred)];
+        assert_eq!(judge(&barred, &[("x", HAS_IT)]), Err(Cause::ReplicaBehind));
+        assert_eq!(judge(&barred, &[("x", HAS_IT), ("y", HAS_IT)]), Ok(()));
         assert_eq!(judge(&[("a", Eligible), ("a2", Eligible)], &[("a", HAS_IT)]), Ok(()));
     }
 

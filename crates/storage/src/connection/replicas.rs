@@ -153,12 +153,19 @@ impl Rounds {
             memory.link = Some(link);
 
             let followers = info.followers();
-            let count = followers.iter().filter(|follower| follower.offset >= Some(offset)).count();
             let members = self.discovery.replicas_of(&self.address, &self.process)?;
             let verdict = memory.in_sync.judge(offset, &members, &followers, self.needs_a_replica);
-            let has_waited_in_full = count < memory.awaited;
-            memory.awaited = count + usize::from(verdict.is_err());
-            if verdict.is_ok() || has_waited_in_full {
+            let ahead = followers.iter().filter(|follower| follower.offset >= Some(offset));
+            if verdict.is_ok() {
+                let is_excused = |address: &String| {
+                    members.iter().any(|one| one.address == *address && one.standing.is_excused())
+                };
+                memory.awaited = ahead.filter(|follower| !is_excused(&follower.address)).count();
+                return verdict;
+            }
+            // If enough answered but not the right ones, the wait ended early, so it is made again.
+            let count = ahead.count();
+            if count < std::mem::replace(&mut memory.awaited, count + 1) {
                 return verdict;
             }
         }

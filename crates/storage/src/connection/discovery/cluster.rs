@@ -43,9 +43,10 @@ impl<'a> Node<'a> {
     }
 
     fn as_replica(&self) -> Member {
-        let standing = match self.is_out_of_reach() || self.has_flag("nofailover") {
-            true => Standing::Ineligible,
-            false => Standing::Eligible,
+        let standing = match (self.is_out_of_reach(), self.has_flag("nofailover")) {
+            (true, _) => Standing::OutOfReach,
+            (_, true) => Standing::Barred,
+            _ => Standing::Eligible,
         };
         Member { id: self.id.to_owned(), address: self.address.to_owned(), standing }
     }

@@ -20,11 +20,18 @@ pub struct Member {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
-    /// Out of reach, or barred from promotion.
-    Ineligible,
+    OutOfReach,
+    /// Set never to be promoted.
+    Barred,
     /// Just promoted, or else a former primary that has not yet been told to follow.
     ActingAsPrimary,
     Eligible,
+}
+
+impl Standing {
+    pub fn is_excused(self) -> bool {
+        self <= Self::Barred
+    }
 }
 
 /// One voter may be polled under two addresses.
@@ -74,11 +81,12 @@ pub(super) fn replicas_of(
     for member in shards.iter().flat_map(|shard| &shard.replicas) {
         opinions.entry(&member.address).or_default().push(member);
     }
-    let verdict = |opinions: Vec<&Member>| {
-        let against = opinions.iter().filter(|one| one.standing == Standing::Ineligible).count();
-        let best = opinions.into_iter().max_by_key(|one| one.standing)?.clone();
-        let standing = if against >= majority { Standing::Ineligible } else { best.standing };
-        Some(Member { standing, ..best })
+    // The best standing that any voter gives it, unless a majority excuses it.
+    let verdict = |mut opinions: Vec<&Member>| {
+        if opinions.iter().filter(|one| one.standing.is_excused()).count() >= majority {
+            opinions.retain(|one| one.standing.is_excused());
+        }
+        opinions.into_iter().max_by_key(|one| one.standing).cloned()
     };
     Ok(opinions.into_values().filter_map(verdict).collect())
 }
@@ -106,9 +114,9 @@ mod tests {
 
     #[test]
     fn only_a_majority_can_excuse_a_replica() {
-        let (down, up) = (Some(Ineligible), Some(Eligible));
-        assert_eq!(verdict(&[("1", down), ("2", down)]), Ok(Ineligible));
-        assert_eq!(verdict(&[("1", down), ("2", down), ("3", up)]), Ok(Ineligible));
+        let (down, up) = (Some(OutOfReach), Some(Eligible));
+        assert_eq!(verdict(&[("1", down), ("2", down)]), Ok(OutOfReach));
+        assert_eq!(verdict(&[("1", down), ("2", down), ("3", up)]), Ok(OutOfReach));
         assert_eq!(verdict(&[("1", down), ("2", up)]), Ok(Eligible));
         assert_eq!(verdict(&[("1", down), ("2", up), ("3", up)]), Ok(Eligible));
     }

@@ -43,9 +43,10 @@ impl Instance {
         let standing = if self.has_flag("s_down")
             || self.number("last-ok-ping-reply") > LONGEST_SILENCE_MS
             || self.number("master-link-down-time") > longest_disconnection
-            || self.get("slave-priority") == "0"
         {
-            Standing::Ineligible
+            Standing::OutOfReach
+        } else if self.get("slave-priority") == "0" {
+            Standing::Barred
         } else if self.process().is_none() {
             return None;
         } else if self.get("role-reported") == "master" {
