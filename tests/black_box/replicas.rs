@@ -93,6 +93,8 @@ async fn a_server_that_cannot_reach_most_sentinels_acknowledges_nothing() {
     assert_mentions(&server.wait_for_outage("no_majority").await, &["majority"]);
     assert_mentions(&server.output(), &["only 1 of the 3"]);
     try_send(&queue).await.expect_problem(503, "store_unavailable");
+    // Reads too, since the primary that it reaches may have been replaced.
+    server.admin().get("/admin/tenants").await.expect_problem(503, "store_unavailable");
     redis.sentinels[1].start_again().await;
     server.wait_until_ready().await;
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    convert::Infallible,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -33,7 +34,10 @@ const SETTLED_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Primary {
     pub address: Address,
+    terms: Arc<Terms>,
     session: RwLock<Result<Arc<Session>, Outage>>,
+    /// Set while no majority is known to stand by it.
+    unbacked: Mutex<Option<Outage>>,
     vitals: Mutex<Vitals>,
     nudge: Notify,
 }
@@ -43,6 +47,8 @@ pub struct Session {
     pub link: Link,
     /// Set from a reply that is late until one that is not.
     pub is_slow: AtomicBool,
+    /// Its `run_id`.
+    process: String,
     replicas: Replicas,
     waits_for_replicas: AtomicBool,
 }
@@ -102,16 +108,27 @@ impl Vitals {
 }
 
 impl Primary {
-    pub fn new(address: Address) -> Self {
+    pub fn new(address: Address, terms: Arc<Terms>) -> Self {
         let session = RwLock::new(Err(Cause::Starting.because("connecting").at(&address)));
-        Self { address, session, vitals: Mutex::default(), nudge: Notify::new() }
+        let (unbacked, vitals, nudge) = Default::default();
+        Self { address, terms, session, unbacked, vitals, nudge }
     }
 
+    /// Fails also for a primary that the majority may have replaced, even for reads: it could go on
+    /// vouching for a key that has been revoked.
     pub fn session(&self) -> Result<Arc<Session>, Outage> {
-        match self.session.read().clone()? {
-            session if session.link.is_open() => Ok(session),
-            _ => Err(Cause::Unreachable.because("the connection closed").at(&self.address)),
+        let session = self.session.read().clone()?;
+        if !session.link.is_open() {
+            return Err(Cause::Unreachable.because("the connection closed").at(&self.address));
         }
+        if self.terms.durability != Durability::Relaxed {
+            let backing = self.terms.discovery.check_backing(&self.address, &session.process);
+            let mut unbacked = self.unbacked.lock();
+            *unbacked =
+                backing.err().map(|outage| outage.at(&self.address).continuing(unbacked.as_ref()));
+            unbacked.clone().map_or(Ok(()), Err)?;
+        }
+        Ok(session)
     }
 
     pub fn memory_cap(&self) -> u64 {
@@ -127,10 +144,10 @@ impl Primary {
         self.nudge.notify_one();
     }
 
-    pub async fn keep_connected(self: Arc<Self>, terms: Arc<Terms>) {
-        let mut checks = Checks::new(terms.durability, &terms.endpoint);
+    pub async fn keep_connected(self: Arc<Self>) {
+        let mut checks = Checks::new(self.terms.durability, &self.terms.endpoint);
         loop {
-            let Err(outage) = self.use_one_link(&terms, &mut checks).await;
+            let Err(outage) = self.use_one_link(&mut checks).await;
             {
                 let mut session = self.session.write();
                 *session = Err(outage.at(&self.address).continuing(session.as_ref().err()));
@@ -141,23 +158,21 @@ impl Primary {
 
     /// Ends when the link closes or the primary fails a check. The next link may then find another
     /// server at the same address, as it does behind a managed service's name.
-    async fn use_one_link(
-        &self,
-        terms: &Terms,
-        checks: &mut Checks,
-    ) -> Result<std::convert::Infallible, Outage> {
+    async fn use_one_link(&self, checks: &mut Checks) -> Result<Infallible, Outage> {
+        let terms = &self.terms;
         let config = terms.endpoint.node(&self.address);
         let link = Link::open(config.clone()).await?;
         let mut info = self.inspect(&link, checks).await?;
+        let process = info.get("run_id").to_owned();
         let replicas = Replicas::new(Rounds {
             address: self.address.clone(),
             config,
-            process: info.get("run_id").to_owned(),
+            process: process.clone(),
             discovery: terms.discovery.clone(),
             needs_a_replica: terms.needs_a_replica(),
         });
         let (is_slow, waits_for_replicas) = (false.into(), false.into());
-        let session = Arc::new(Session { link, is_slow, replicas, waits_for_replicas });
+        let session = Arc::new(Session { link, is_slow, process, replicas, waits_for_replicas });
         loop {
             let lists_replicas =
                 terms.durability != Durability::Relaxed && !info.followers().is_empty();

@@ -49,8 +49,8 @@ impl Routes {
     fn assign(&mut self, owners: Owners, terms: &Arc<Terms>) {
         self.primaries.retain(|address, _| owners.iter().any(|(_, owner)| owner == address));
         let connect = |address: &Address| {
-            let primary = Arc::new(Primary::new(address.clone()));
-            let task = tokio::spawn(primary.clone().keep_connected(terms.clone()));
+            let primary = Arc::new(Primary::new(address.clone(), terms.clone()));
+            let task = tokio::spawn(primary.clone().keep_connected());
             (primary, AbortOnDropHandle::new(task))
         };
         self.owners.clear();

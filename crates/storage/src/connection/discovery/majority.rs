@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::View;
+use super::{Shard, View};
 use crate::connection::{
     endpoint::Address,
     outage::{Cause, Outage},
@@ -43,17 +43,21 @@ fn electorate(views: &[&View]) -> usize {
     views.iter().map(|view| view.electorate).max().unwrap_or(0)
 }
 
-pub(super) fn is_among(views: &[&View]) -> bool {
-    by_voter(views).len() > electorate(views) / 2
+fn majority(views: &[&View]) -> usize {
+    electorate(views) / 2 + 1
 }
 
-pub(super) fn replicas_of(
-    views: &[&View],
+pub(super) fn is_among(views: &[&View]) -> bool {
+    by_voter(views).len() >= majority(views)
+}
+
+/// The primary's shard as each voter that stands by it sees it. Fails unless most do.
+pub(super) fn backers<'a>(
+    views: &[&'a View],
     primary: &Address,
     process: &str,
-) -> Result<Vec<Member>, Outage> {
-    let (voters, electorate) = (by_voter(views), electorate(views));
-    let majority = electorate / 2 + 1;
+) -> Result<Vec<&'a Shard>, Outage> {
+    let (voters, electorate, majority) = (by_voter(views), electorate(views), majority(views));
     if voters.len() < majority {
         let count = voters.len();
         return Err(Cause::NoMajority.because(match count {
@@ -63,20 +67,25 @@ pub(super) fn replicas_of(
             ),
         }));
     }
-    let shard_in = |view: &&'_ View| {
-        view.shards.iter().position(|shard| {
-            shard.primary == *primary || shard.process.as_deref() == Some(process)
-        })
-    };
+    let is_its =
+        |shard: &&Shard| shard.primary == *primary || shard.process.as_deref() == Some(process);
     let shards: Vec<_> =
-        voters.values().filter_map(|view| view.shards.get(shard_in(view)?)).collect();
+        voters.into_values().filter_map(|view| view.shards.iter().find(is_its)).collect();
     if shards.len() < majority {
         return Err(Cause::Moving.because(format!(
             "only {} of {electorate} voters can reach it and take it for the primary",
             shards.len()
         )));
     }
+    Ok(shards)
+}
 
+pub(super) fn replicas_of(
+    views: &[&View],
+    primary: &Address,
+    process: &str,
+) -> Result<Vec<Member>, Outage> {
+    let (shards, majority) = (backers(views, primary, process)?, majority(views));
     let mut opinions: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
     for member in shards.iter().flat_map(|shard| &shard.replicas) {
         opinions.entry(&member.address).or_default().push(member);
@@ -93,7 +102,7 @@ pub(super) fn replicas_of(
 
 #[cfg(test)]
 mod tests {
-    use super::{super::Shard, Standing::*, *};
+    use super::{Standing::*, *};
 
     /// One of three voters. With a standing for the replica, it stands by the primary.
     fn view(voter: &str, standing: Option<Standing>) -> View {

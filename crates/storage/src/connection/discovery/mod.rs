@@ -134,6 +134,14 @@ impl Discovery {
         reports.values().all(|report| report.view.is_some() || report.failure.is_some())
     }
 
+    /// Fails unless most voters, if there are any, stand by the primary.
+    pub fn check_backing(&self, primary: &Address, process: &str) -> Result<(), Outage> {
+        if !self.endpoint.has_failover() {
+            return Ok(());
+        }
+        majority::backers(&fresh_views(&self.reports.borrow()), primary, process).map(drop)
+    }
+
     /// The replicas of a primary, as the majority that would replace it sees them. A plain address
     /// has no voters, and so none.
     pub fn replicas_of(&self, primary: &Address, process: &str) -> Result<Vec<Member>, Outage> {
