@@ -20,7 +20,7 @@ async fn expect_refusals(server: &Server, queue: &Queue, cause: &str, code: &str
     for reply in [send, receive] {
         assert_mentions(
             &reply.expect_problem(503, "store_unavailable"),
-            &[code, "nothing was done"],
+            &[code, "was turned away"],
         );
     }
 }

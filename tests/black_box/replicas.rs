@@ -56,7 +56,7 @@ async fn a_replica_that_the_sentinels_can_reach_is_awaited_though_the_primary_ha
         &server.output(),
         &[&format!("replica {} is not connected", redis.nodes[2].address())],
     );
-    assert_mentions(&try_send(&queue).await.text, &["nothing was done"]);
+    assert_mentions(&try_send(&queue).await.text, &["was turned away"]);
 
     // One that cannot be promoted need not be awaited.
     redis.nodes[2].call(&["CONFIG", "SET", "replica-priority", "0"]);

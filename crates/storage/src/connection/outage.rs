@@ -214,9 +214,12 @@ impl From<Failure> for Error {
                  receive and delete messages, or give the store more disk",
             ),
             Failure::Refused(Outage { cause: Cause::DiskFull, .. }) => ErrorKind::StoreFull
-                .because("the store's disk is full, so nothing was done; free some of it"),
-            Failure::Refused(Outage { cause, .. }) => ErrorKind::Unavailable
-                .because(format!("{}, so nothing was done; try again shortly", cause.words())),
+                .because("the store's disk is full, so the call was turned away; free some of it"),
+            // It does not say that nothing was done, since an earlier step of the call may have been.
+            Failure::Refused(Outage { cause, .. }) => ErrorKind::Unavailable.because(format!(
+                "{}, so the call was turned away; try again shortly",
+                cause.words()
+            )),
             Failure::InDoubt(Outage { cause: Cause::Rejected, detail, .. }) => {
                 Self::internal(detail)
             }
