@@ -87,6 +87,15 @@ async fn a_torn_tail_is_cut_off_kept_and_logged() {
 }
 
 #[tokio::test]
+async fn what_a_killed_rewrite_left_is_removed() {
+    let (mut server, _) = stopped_with_messages().await;
+    let leftover = path(&server, "store/temp-rewriteaof-4242.aof");
+    fs::write(&leftover, "half a snapshot").unwrap();
+    server.start_again().await;
+    assert!(!leftover.exists());
+}
+
+#[tokio::test]
 async fn damage_in_the_middle_is_refused_until_it_is_repaired() {
     let zeros: fn(&mut Vec<u8>, usize) = |bytes, at| bytes[at..at + 64].fill(0);
     let a_length_past_the_end: fn(&mut Vec<u8>, usize) = |bytes, at| {

@@ -61,6 +61,27 @@ impl Sizes {
     }
 }
 
+#[derive(Default)]
+struct Rewrites {
+    /// Until its outcome has been looked at.
+    was_started: bool,
+    failed_at: Option<Instant>,
+}
+
+impl Rewrites {
+    /// Call when none is under way.
+    fn may_start(&mut self, info: &Info) -> bool {
+        if std::mem::take(&mut self.was_started) && info.get("aof_last_bgrewrite_status") == "err" {
+            self.failed_at = Some(Instant::now());
+            tracing::error!(
+                "the embedded store failed to rewrite its log, which grows until it does; \
+                 a rewrite needs as much free memory and disk as the store uses"
+            );
+        }
+        self.failed_at.is_none_or(|at| at.elapsed() >= AFTER_A_FAILED_REWRITE)
+    }
+}
+
 fn free_bytes(dir: &Path) -> io::Result<u64> {
     let disk = statvfs(dir)?;
     Ok(disk.f_bavail * disk.f_frsize)
@@ -71,11 +92,19 @@ pub fn has_room_for_snapshot(dir: &Path, memory: u64) -> io::Result<bool> {
     Ok(Sizes { free: free_bytes(dir)?, memory, snapshot: 0, appended: 0 }.slack() > 0)
 }
 
-/// For before a start, which needs a little room too.
-pub fn release_reserve_if_full(dir: &Path) {
-    if free_bytes(dir).is_ok_and(|free| free < MARGIN) {
+/// For before a start, which needs a little room too. Nothing else may be using the folder.
+pub fn make_room(dir: &Path) -> io::Result<()> {
+    // The store never removes what a rewrite or a snapshot had written when it was killed.
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(b"temp-") {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    if free_bytes(dir)? < MARGIN {
         release_reserve(dir);
     }
+    Ok(())
 }
 
 fn release_reserve(dir: &Path) {
@@ -98,9 +127,9 @@ fn keep_reserve(dir: &Path, headroom: u64) -> io::Result<()> {
 
 /// Runs for as long as the store does.
 pub async fn guard(dir: &Path, endpoint: &Endpoint, headroom: &Headroom) -> ! {
-    let (mut link, mut last_rewrite) = (None, None);
+    let (mut link, mut rewrites) = (None, Rewrites::default());
     loop {
-        if let Err(outage) = look(dir, endpoint, headroom, &mut link, &mut last_rewrite).await {
+        if let Err(outage) = look(dir, endpoint, headroom, &mut link, &mut rewrites).await {
             tracing::debug!(%outage, "cannot look after the store's disk");
         }
         sleep(SHORTEST_INTERVAL).await;
@@ -116,7 +145,7 @@ async fn look(
     endpoint: &Endpoint,
     headroom: &Headroom,
     kept: &mut Option<Link>,
-    last_rewrite: &mut Option<Instant>,
+    rewrites: &mut Rewrites,
 ) -> Result<(), Outage> {
     let link = match kept.take().filter(Link::is_open) {
         Some(link) => kept.insert(link),
@@ -140,10 +169,8 @@ async fn look(
         release_reserve(dir);
         sizes = measure()?;
     }
-    let is_resting = info.get("aof_last_bgrewrite_status") == "err"
-        && last_rewrite.is_some_and(|at| at.elapsed() < AFTER_A_FAILED_REWRITE);
-    if !is_rewriting && !is_resting && sizes.calls_for_a_rewrite() {
-        *last_rewrite = Some(Instant::now());
+    if !is_rewriting && rewrites.may_start(&info) && sizes.calls_for_a_rewrite() {
+        rewrites.was_started = true;
         is_rewriting = link.ask("BGREWRITEAOF", &[]).await.is_ok();
     }
     headroom.publish(Reading {

@@ -101,7 +101,6 @@ impl EmbeddedStore {
     pub async fn lock(dir: &Path, memory_bytes: u64) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         let dir = dir.canonicalize()?;
-        disk::release_reserve_if_full(&dir);
         let lock = File::create(dir.join("lock"))?;
         // After a `kill -9`, the last server's child may take a moment to go.
         let deadline = Instant::now() + LOCK_TIMEOUT;
@@ -245,7 +244,7 @@ fn prepare(
     is_new: bool,
     unknown: Option<&str>,
 ) -> Result<(Engine, PathBuf), LaunchError> {
-    disk::release_reserve_if_full(dir);
+    disk::make_room(dir)?;
     let log = LogDir::of_store(dir);
     if !(is_new && log.present_parts()?.is_empty())
         && let Some(damage) = damage::inspect(dir, unknown)?
