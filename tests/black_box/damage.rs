@@ -169,6 +169,14 @@ async fn a_first_start_that_failed_does_not_count_as_having_held_data() {
     assert!(!server.exit_status().await.success());
     server.launch.set_env("PATH", &std::env::var("PATH").unwrap());
     server.start_again().await;
+
+    // One that was killed between the store's first snapshot and its manifest.
+    server.stop().await;
+    for file in [MANIFEST, COMMANDS] {
+        fs::remove_file(path(&server, file)).unwrap();
+    }
+    fs::write(path(&server, "new"), "").unwrap();
+    refuse_and_repair(&mut server, &["manifest is missing"]).await;
 }
 
 #[tokio::test]

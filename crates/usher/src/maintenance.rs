@@ -91,10 +91,10 @@ pub async fn repair(settings: &Settings, consent: &Consent) -> Result<()> {
     };
     let no_store =
         || format!("there is no store in {}; is USHER_DATA_DIR right?", data_dir.display());
-    ensure!(data_dir.try_exists()?, no_store());
+    let is_used = [SECRET_FILE, STORE_DIR].iter().any(|name| data_dir.join(name).exists());
+    ensure!(is_used, no_store());
     let access = Access::open(&settings.store).await?;
-    let embedded =
-        access.embedded.as_ref().filter(|_| access.has_held_data()).with_context(no_store)?;
+    let embedded = access.embedded.as_ref().with_context(no_store)?;
     let mut copy = None;
     while let Some((damage, repair)) = embedded.store.diagnose().await? {
         let repair =
