@@ -36,7 +36,7 @@ impl Connection {
                     return Err(OpenError::Unfit(outage.detail));
                 }
                 Cause::Unreachable | Cause::Silent | Cause::Rejected => return Err(outage.into()),
-                _ if is_news => tracing::info!("waiting: {outage}"),
+                _ if is_news => tracing::warn!("waiting: {outage}"),
                 _ => {}
             }
             self.set_gate(Some(outage));
