@@ -11,7 +11,7 @@ use wildmatch::WildMatch;
 use crate::{
     Partition, TenantStore,
     keys::Kind,
-    reply::{Reply, if_found},
+    redis::reply::{Reply, if_found},
 };
 
 const PATTERN_CHARS: usize = 200;

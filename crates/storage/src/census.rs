@@ -9,8 +9,7 @@ use usher_domain::{Result, queues::Queue, rooms::Room, tenants::TenantId};
 use crate::{
     Partition, Store, Work,
     keys::{self, Kind},
-    reply::if_found,
-    script::script,
+    redis::{reply::if_found, script::script},
 };
 
 /// How many queues, rooms and locks are described, in the order of `Kind::ALL`.

@@ -7,8 +7,11 @@ use tokio::{sync::watch, time::Instant};
 use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
-    Partition, Store, keys, locks::LockStore, queues::QueueStore, reply::unexpected,
-    rooms::RoomStore, script::script,
+    Partition, Store, keys,
+    locks::LockStore,
+    queues::QueueStore,
+    redis::{reply::unexpected, script::script},
+    rooms::RoomStore,
 };
 
 /// The longest that a lost hint can delay due work.

@@ -10,13 +10,15 @@ use tokio::{
 use usher_domain::limits::MESSAGE_BYTES;
 
 use crate::{
-    OpenError, Partition, Secret, Store,
-    connection::{
-        COMMAND_TIMEOUT, Cause, Connection, Durability, Evaluation, OUTER_TIMEOUT, Outage, Primary,
+    OpenError, Partition, Secret, Store, keys, migrations,
+    redis::{
+        connection::{
+            COMMAND_TIMEOUT, Cause, Connection, Durability, Evaluation, OUTER_TIMEOUT, Outage,
+            Primary,
+        },
+        reply::{Token, binary},
+        script::script,
     },
-    keys, migrations,
-    reply::{Token, binary},
-    script::script,
 };
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -34,7 +36,7 @@ struct Finding {
     outage: Option<Outage>,
 }
 
-/// What each barrier key held when it was first seen. See `lua/barrier.lua`.
+/// What each barrier key held when it was first seen. See `redis/lua/barrier.lua`.
 type Marks = HashMap<String, Token>;
 
 /// The outcome of a write to one primary.
@@ -140,7 +142,7 @@ async fn probe_all(redis: &Connection) -> Vec<Probe> {
 
 async fn probe(redis: &Connection, key: String) -> Probe {
     let args = vec![binary(&rand::random::<Token>())];
-    let write = Evaluation::new(script!("lua/barrier.lua"), vec![key.as_str().into()], args);
+    let write = Evaluation::new(script!("redis/lua/barrier.lua"), vec![key.as_str().into()], args);
     let mark = redis.evaluate(write).await.map_err(|failure| failure.outage()).and_then(|reply| {
         let [mark, _] = reply.fields()?;
         Ok(mark.array()?)

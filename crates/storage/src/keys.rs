@@ -6,9 +6,10 @@
 use std::{fmt, iter};
 
 use bytes::{BufMut, BytesMut};
-use fred::types::Key;
 use sha2::{Digest, Sha256};
 use usher_domain::tenants::TenantId;
+
+use crate::redis::Key;
 
 /// Where scripts publish; see `lua/hints.lua`.
 pub const HINTS_CHANNEL: &str = "usher:hints";
@@ -179,7 +180,7 @@ fn guard(tag: impl fmt::Display) -> String {
     format!("usher:{tag}:never")
 }
 
-/// See `lua/barrier.lua`.
+/// See `redis/lua/barrier.lua`.
 pub fn barrier(tag: impl fmt::Display) -> String {
     format!("usher:{tag}:marked:barrier")
 }

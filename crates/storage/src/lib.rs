@@ -4,29 +4,29 @@
 
 mod catalog;
 mod census;
-mod coalesce;
-mod connection;
 mod due;
-pub mod embedded;
 mod health;
-mod hints;
 mod keys;
 pub mod locks;
+mod lua_modules;
 mod migrations;
 mod parking;
 pub mod queues;
-mod reply;
+mod redis;
 pub mod rooms;
-mod script;
 mod secret;
 mod store;
 pub mod tenants;
+mod wake_ups;
 
 pub use catalog::{Listing, NamePattern};
 pub use census::Census;
-pub use connection::{Cause, Durability, Endpoint, Outage, Patience};
 pub use due::{Due, Work};
 pub use keys::Partition;
-pub use reply::if_found;
+pub use redis::{
+    connection::{Cause, Durability, Endpoint, Outage, Patience},
+    embedded,
+    reply::if_found,
+};
 pub use secret::{Secret, Signer};
 pub use store::{OpenError, Store, TenantStore};

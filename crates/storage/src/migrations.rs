@@ -1,11 +1,12 @@
 //! Brings a store's key layout up to this release's.
 
 use crate::{
-    OpenError, Secret,
-    connection::Connection,
-    keys,
-    reply::Reply,
-    script::{Script, script},
+    OpenError, Secret, keys,
+    redis::{
+        connection::Connection,
+        reply::Reply,
+        script::{Script, script},
+    },
 };
 
 /// Step `n` turns layout `n - 1` into `n`. Servers may race, so each step is safe to repeat.

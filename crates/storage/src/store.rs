@@ -11,13 +11,15 @@ use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
     Durability, Endpoint, Secret,
-    connection::{Connection, Outage, unanswered},
     due::Alarms,
     health::Monitor,
-    hints, locks, migrations,
+    locks, migrations,
     parking::Parking,
-    queues, rooms,
+    queues,
+    redis::connection::{Connection, Outage, unanswered},
+    rooms,
     tenants::Meters,
+    wake_ups,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -102,7 +104,7 @@ impl Store {
     pub fn open(&self) {
         self.redis().set_gate(None);
         let draining = self.draining();
-        tokio::spawn(draining.clone().run_until_cancelled_owned(hints::listen(self.clone())));
+        tokio::spawn(draining.clone().run_until_cancelled_owned(wake_ups::listen(self.clone())));
         tokio::spawn(draining.clone().run_until_cancelled_owned(locks::watch(self.clone())));
     }
 

@@ -3,7 +3,6 @@
 use std::{pin::pin, time::Duration};
 
 use bytes::BufMut;
-use fred::types::Value;
 use tokio::time::{Instant, sleep_until};
 use usher_domain::{
     Error, ErrorKind, Result,
@@ -17,9 +16,12 @@ use super::{
     lease::{ClaimId, read_hold},
 };
 use crate::{
-    coalesce::{Call, Weight},
-    reply::{Reply, Token, binary, millis, unexpected},
-    script::script,
+    redis::{
+        Value,
+        coalesce::{Call, Weight},
+        reply::{Reply, Token, binary, millis, unexpected},
+        script::script,
+    },
     tenants::Reservation,
 };
 

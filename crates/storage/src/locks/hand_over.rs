@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use usher_domain::{Result, locks::Hold};
 
 use super::{LockStore, lease::ClaimId};
-use crate::{
+use crate::redis::{
     reply::{Reply, Token},
     script::script,
 };

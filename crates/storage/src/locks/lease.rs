@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{DateTime, Utc};
-use fred::types::Value;
 use sha2::{Digest, Sha256};
 use usher_domain::{
     Error, ErrorKind, Result,
@@ -14,7 +13,8 @@ use usher_domain::{
 };
 
 use super::LockStore;
-use crate::{
+use crate::redis::{
+    Value,
     reply::{Reply, binary, millis, unexpected},
     script::script,
 };

@@ -5,7 +5,6 @@ mod hand_over;
 mod lease;
 mod watch;
 
-use fred::types::Value;
 use usher_domain::{
     Result,
     locks::{Capacity, Holder, Lock, LockName, Waiter},
@@ -15,11 +14,14 @@ pub use self::acquire::{Acquire, Granted};
 pub(crate) use self::watch::watch;
 use crate::{
     Listing, Secret, Signer, TenantStore,
-    coalesce::Coalescer,
     keys::Kind,
     parking::Parking,
-    reply::{Reply, Token},
-    script::{Script, script},
+    redis::{
+        Value,
+        coalesce::Coalescer,
+        reply::{Reply, Token},
+        script::{Script, script},
+    },
 };
 
 /// What all locks share within one server.

@@ -7,7 +7,10 @@ use tokio::time::MissedTickBehavior;
 use usher_domain::Result;
 
 use super::LockStore;
-use crate::{Store, Work, reply::binary, script::script};
+use crate::{
+    Store, Work,
+    redis::{reply::binary, script::script},
+};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const CONCURRENT_CHECKS: usize = 256;

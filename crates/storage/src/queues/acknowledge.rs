@@ -8,7 +8,7 @@ use super::{
     consume::ConsumeCall,
     receipt::{self, Packed, Receipt},
 };
-use crate::{
+use crate::redis::{
     coalesce::{Call, Weight},
     reply::unexpected,
     script::script,

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
-use fred::types::Value;
 use tokio::time::timeout;
 use usher_domain::{Result, limits, queues::Dialect};
 
 use super::{Leased, QueueStore, Receive, Token, binary, receipt::Packed, record::Stored};
-use crate::{
+use crate::redis::{
+    Value,
     coalesce::{Call, Weight},
     connection::{LATEST_REPLY, OUTER_TIMEOUT, unanswered},
     reply::{put_text, unexpected},

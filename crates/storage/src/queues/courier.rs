@@ -1,12 +1,12 @@
 //! The reaper's work on a queue, and the carrying of messages from its outbox to other queues.
 //! `lua/lib/move.lua` explains why a crash at any point loses and repeats nothing.
 
-use fred::types::Value;
 use usher_domain::Result;
 use uuid::Uuid;
 
 use super::{QueueStore, Token, binary, if_found, record::Stored};
-use crate::{
+use crate::redis::{
+    Value,
     reply::{Reply, unexpected},
     script::script,
 };

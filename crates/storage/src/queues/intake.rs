@@ -1,7 +1,6 @@
 //! Takes the checked messages of several callers to the store in one script.
 
 use bytes::{BufMut, Bytes};
-use fred::types::Value;
 use usher_domain::{
     Result,
     limits::KIB,
@@ -11,11 +10,14 @@ use uuid::Uuid;
 
 use super::{QueueStore, Token, binary};
 use crate::{
-    coalesce::{Call, Weight},
-    connection::Evaluation,
     keys::PLAIN_SEND_KEYS,
-    reply::{Reply, id_arguments, put_text},
-    script::script,
+    redis::{
+        Value,
+        coalesce::{Call, Weight},
+        connection::Evaluation,
+        reply::{Reply, id_arguments, put_text},
+        script::script,
+    },
 };
 
 /// Above this, a transaction costs less than passing the records through Lua.

@@ -12,8 +12,10 @@ use super::{
 };
 use crate::{
     Patience,
-    reply::{Reply, id_arguments},
-    script::script,
+    redis::{
+        reply::{Reply, id_arguments},
+        script::script,
+    },
 };
 
 /// Messages that are leased but not yet on their way to a consumer. If this is dropped, as it is

@@ -1,6 +1,5 @@
 //! Making, reading, changing, emptying and deleting a queue.
 
-use fred::types::Value;
 use usher_domain::{
     Error, ErrorKind, Result,
     queues::{DeadLetterTarget, Queue, QueueSettings, QueueStats, QueueTotals},
@@ -10,8 +9,11 @@ use usher_domain::{
 use super::{QueueStore, Token, binary, if_found, rules};
 use crate::{
     keys::Kind,
-    reply::{Reply, to_json},
-    script::script,
+    redis::{
+        Value,
+        reply::{Reply, to_json},
+        script::script,
+    },
 };
 
 /// How often a call starts over because another changed the queue under it.

@@ -17,7 +17,6 @@ mod redrive;
 mod rules;
 mod send;
 
-use fred::types::{Key, Value};
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
 
 pub use self::{
@@ -26,11 +25,14 @@ pub use self::{
 };
 use crate::{
     Secret, Signer, Store, TenantStore,
-    coalesce::Coalescer,
-    connection::Evaluation,
     keys::{self, Kind},
-    reply::{Reply, Token, binary, if_found},
-    script::Script,
+    redis::{
+        Key, Value,
+        coalesce::Coalescer,
+        connection::Evaluation,
+        reply::{Reply, Token, binary, if_found},
+        script::Script,
+    },
 };
 
 /// What all queues share within one server.

@@ -7,7 +7,7 @@ use usher_domain::{
 use uuid::Uuid;
 
 use super::QueueStore;
-use crate::script::script;
+use crate::redis::script::script;
 
 impl QueueStore {
     /// `rate` is in messages a second.

@@ -8,7 +8,7 @@ use usher_domain::{
 use uuid::Uuid;
 
 use super::{QueueStore, binary, record::Stored};
-use crate::{reply::Reply, script::script};
+use crate::redis::{reply::Reply, script::script};
 
 pub struct Page {
     pub messages: Vec<Message>,

@@ -3,12 +3,11 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use bytes::{BufMut, Bytes};
-use fred::types::Value;
 use usher_domain::{Error, ErrorKind, Result, queues::Dialect};
 use uuid::Uuid;
 
 use super::{QueueStore, Token};
-use crate::reply::unexpected;
+use crate::redis::{Value, reply::unexpected};
 
 /// Keeps a receipt from beginning with `-`, which command lines would take for an option.
 const PREFIX: char = 'r';

@@ -11,7 +11,7 @@ use usher_domain::{
 };
 use uuid::Uuid;
 
-use crate::reply::{Reply, Token, time, to_json, unexpected};
+use crate::redis::reply::{Reply, Token, time, to_json, unexpected};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

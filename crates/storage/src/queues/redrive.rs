@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fred::types::Value;
 use usher_domain::{Result, queues::QueueName};
 use uuid::Uuid;
 
 use super::{QueueStore, binary, if_found};
-use crate::{reply::Reply, script::script};
+use crate::redis::{Value, reply::Reply, script::script};
 
 #[derive(Debug, Default)]
 pub struct Redriven {

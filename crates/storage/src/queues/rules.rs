@@ -7,7 +7,7 @@ use usher_domain::{
 };
 
 use super::QueueStore;
-use crate::reply::{millis, to_json};
+use crate::redis::reply::{millis, to_json};
 
 #[derive(Serialize)]
 struct Rules<'a> {

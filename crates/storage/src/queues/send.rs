@@ -21,7 +21,7 @@ use super::{
     lifecycle::{RACE_ATTEMPTS, contended},
     record,
 };
-use crate::{coalesce::Call, reply::millis};
+use crate::redis::{coalesce::Call, reply::millis};
 
 /// What the store needs for a message besides its record; `OVERHEAD` in queue.lua is the same.
 const OVERHEAD_BYTES: usize = 160;

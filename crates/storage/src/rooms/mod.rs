@@ -2,7 +2,6 @@
 
 mod visits;
 
-use fred::types::Value;
 use serde::Serialize;
 use usher_domain::{
     Error, ErrorKind, Result,
@@ -14,10 +13,13 @@ use usher_domain::{
 pub use self::visits::{Purpose, Session, Visit};
 use crate::{
     Listing, TenantStore,
-    coalesce::Coalescer,
     keys::Kind,
-    reply::{Reply, Token, binary, if_found, millis, to_json},
-    script::{Script, script},
+    redis::{
+        Value,
+        coalesce::Coalescer,
+        reply::{Reply, Token, binary, if_found, millis, to_json},
+        script::{Script, script},
+    },
 };
 
 #[derive(Default)]

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::BufMut;
-use fred::types::Value;
 use usher_domain::{
     ErrorKind, Result,
     rooms::{RoomSettings, Standing, UserId, VisitorState},
@@ -11,7 +10,8 @@ use usher_domain::{
 };
 
 use super::{RoomStore, fresh_token};
-use crate::{
+use crate::redis::{
+    Value,
     coalesce::{Call, Weight},
     reply::{Reply, Token, put_text, unexpected},
     script::script,

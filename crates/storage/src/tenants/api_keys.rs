@@ -12,8 +12,10 @@ use usher_domain::{
 
 use crate::{
     Patience, Store, TenantStore, keys,
-    reply::{time, to_json},
-    script::script,
+    redis::{
+        reply::{time, to_json},
+        script::script,
+    },
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -17,9 +17,8 @@ use usher_domain::{
 
 use super::Remembered;
 use crate::{
-    Partition, TenantStore,
-    connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, unanswered},
-    keys,
+    Partition, TenantStore, keys,
+    redis::connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, unanswered},
 };
 
 const READING_FRESH_FOR: Duration = Duration::from_secs(10);

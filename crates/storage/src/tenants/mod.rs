@@ -7,7 +7,6 @@ mod removal;
 
 use std::collections::BTreeMap;
 
-use fred::types::Value;
 use futures_util::future::try_join_all;
 use usher_domain::{
     Error, ErrorKind, Result,
@@ -22,8 +21,11 @@ pub use self::{
 };
 use crate::{
     Patience, Store, TenantStore, keys,
-    reply::{Reply, to_json, unexpected},
-    script::{Script, script},
+    redis::{
+        Value,
+        reply::{Reply, to_json, unexpected},
+        script::{Script, script},
+    },
 };
 
 const LIMIT_PREFIX: &str = "limit:";

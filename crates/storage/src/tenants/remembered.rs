@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use usher_domain::{ErrorKind, Result};
 
-use crate::connection::Patience;
+use crate::redis::connection::Patience;
 
 /// How long another server's change can go unnoticed here.
 const FRESH_FOR: Duration = Duration::from_secs(1);

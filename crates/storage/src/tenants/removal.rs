@@ -6,7 +6,7 @@ use usher_domain::Result;
 use crate::{
     Partition, Patience, Store, TenantStore,
     keys::{self, Kind},
-    reply::if_found,
+    redis::reply::if_found,
 };
 
 const THINGS_PER_STEP: &str = "16";

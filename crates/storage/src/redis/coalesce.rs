@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use usher_domain::{Error, ErrorKind, Result, limits::MIB};
 
-use crate::{Store, reply::unexpected};
+use crate::{Store, redis::reply::unexpected};
 
 /// Keeps a script short, and its commands below Lua's limit of 8,000 arguments.
 const BATCH: Weight = Weight { items: 1000, bytes: 4 * MIB };

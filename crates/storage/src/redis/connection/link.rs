@@ -17,7 +17,7 @@ use fred::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{COMMAND_TIMEOUT, LATEST_REPLY};
-use crate::reply::Reply;
+use crate::redis::reply::Reply;
 
 const QUEUED_COMMANDS: usize = 65_536;
 const QUEUED_HINTS: usize = 2048;

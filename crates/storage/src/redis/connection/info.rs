@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use usher_domain::Result;
 
 use super::{link::Link, outage::Outage};
-use crate::reply::Reply;
+use crate::redis::reply::Reply;
 
 /// The fields of a server's `INFO`.
 pub struct Info(HashMap<String, String>);

@@ -7,7 +7,7 @@ use fred::types::config::Server;
 use usher_domain::Result;
 
 use super::{Member, Shard, Standing, View};
-use crate::{
+use crate::redis::{
     connection::{endpoint::Address, link::Link, outage::Outage},
     reply::{Reply, unexpected},
 };

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{Shard, View};
-use crate::connection::{
+use crate::redis::connection::{
     endpoint::Address,
     outage::{Cause, Outage},
 };

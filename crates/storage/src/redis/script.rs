@@ -4,22 +4,7 @@ use std::sync::OnceLock;
 
 use fred::bytes_utils::Str;
 
-macro_rules! modules {
-    ($($prefix:literal in $folder:literal: $($name:literal),+;)+) => {
-        &[$($((concat!($prefix, $name), include_str!(concat!($folder, $name, ".lua"))),)+)+]
-    };
-}
-
-/// What a script may `require`.
-const MODULES: &[(&str, &str)] = modules! {
-    "" in "lua/": "bulk", "clock", "hints", "memos", "sorted", "usage";
-    "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
-    "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
-    "tenants." in "tenants/lua/": "keys";
-    "queues." in "queues/lua/lib/": "dead", "delete", "envelope", "groups", "intake", "keys", "lease",
-        "memos", "move", "places", "plain", "queue", "ready", "receipts", "take", "task_runner", "tasks",
-        "upkeep";
-};
+use crate::lua_modules::MODULES;
 
 const LOADER: &str = include_str!("lua/loader.lua");
 const PLACE_FOR_MODULES: &str = "-- script.rs puts a branch for each module here.";
@@ -27,8 +12,8 @@ const PLACE_FOR_MODULES: &str = "-- script.rs puts a branch for each module here
 /// The script in a file, whose path is relative to the caller's.
 macro_rules! script {
     ($path:literal) => {{
-        static SCRIPT: $crate::script::Script =
-            $crate::script::Script::new($path, include_str!($path));
+        static SCRIPT: $crate::redis::script::Script =
+            $crate::redis::script::Script::new($path, include_str!($path));
         &SCRIPT
     }};
 }

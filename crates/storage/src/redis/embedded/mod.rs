@@ -36,7 +36,7 @@ use self::{
 };
 use crate::{
     Endpoint, OpenError,
-    connection::{Address, Headroom, Link},
+    redis::connection::{Address, Headroom, Link},
 };
 
 const SOCKET_FILE: &str = "redis.sock";

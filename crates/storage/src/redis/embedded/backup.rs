@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Endpoint, OpenError,
-    connection::{Address, Info, Link, Outage},
+    redis::connection::{Address, Info, Link, Outage},
 };
 
 const POLL: Duration = Duration::from_millis(50);

@@ -8,7 +8,7 @@ use fred::{
 };
 
 use super::{COMMAND_TIMEOUT, Cause, Failure, link::Link};
-use crate::{reply::Reply, script::Script};
+use crate::redis::{reply::Reply, script::Script};
 
 const WORD_OVERHEAD: u64 = 80;
 

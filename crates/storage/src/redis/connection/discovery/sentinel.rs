@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fred::types::config::Server;
 
 use super::{ALL_SLOTS, Member, Shard, Standing, View};
-use crate::connection::{endpoint::Address, link::Link, outage::Outage};
+use crate::redis::connection::{endpoint::Address, link::Link, outage::Outage};
 
 /// Sentinel's own rules: it promotes no replica that has been silent for this long, or that has
 /// been without its primary for this many times `down-after-milliseconds`.

@@ -24,8 +24,10 @@ use super::{
 };
 use crate::{
     keys,
-    reply::{Token, binary},
-    script::script,
+    redis::{
+        reply::{Token, binary},
+        script::script,
+    },
 };
 
 /// How long a round waits for replicas before it looks again at who could be promoted.

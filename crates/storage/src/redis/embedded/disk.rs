@@ -14,7 +14,7 @@ use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use tokio::time::{Instant, sleep, timeout};
 use usher_domain::limits::BATCH_BYTES;
 
-use crate::connection::{Address, Endpoint, Headroom, Info, Link, Outage, Reading};
+use crate::redis::connection::{Address, Endpoint, Headroom, Info, Link, Outage, Reading};
 
 const MIB: u64 = 1 << 20;
 const MARGIN: u64 = BATCH_BYTES as u64;

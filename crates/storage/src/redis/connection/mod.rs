@@ -41,7 +41,7 @@ use self::{
     primary::{Session, Terms},
     routes::Routes,
 };
-use crate::{reply::Reply, script::Script};
+use crate::redis::{reply::Reply, script::Script};
 
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a limit that is laid over a call, so that the call can fail first, with its own reason.

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use fred::prelude::{EventInterface, PubsubInterface};
 use tokio::{
-    sync::{Notify, broadcast::error::RecvError},
+    sync::Notify,
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
 
-use crate::{Partition, Store, keys};
+use crate::{
+    Partition, Store, keys,
+    redis::subscription::{Heard, Subscription},
+};
 
 /// The rest between two rounds of re-checks, which find what lost hints were about.
 const RECHECK: Duration = Duration::from_secs(3);
@@ -44,28 +46,17 @@ async fn wake_one_everywhere(store: &Store) {
     }
 }
 
-/// Any primary will do, since a Cluster passes what is published to all its nodes.
 async fn listen_until_cut_off(store: &Store, were_lost: &Notify) -> Option<()> {
-    let (address, link) = store.redis().open_link_for_hints().await?;
-    let mut hints = link.client.message_rx();
-    link.client.subscribe(keys::HINTS_CHANNEL).await.ok()?;
+    let mut hints = Subscription::open(store.redis(), keys::HINTS_CHANNEL).await?;
     let assume_hints_were_lost = || {
         were_lost.notify_one();
         Partition::all().for_each(|partition| store.0.alarms.set(partition, Duration::ZERO));
     };
     assume_hints_were_lost();
-
-    let mut checks = interval(RECHECK / 3);
-    checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        tokio::select! {
-            hint = hints.recv() => match hint {
-                Ok(hint) => _ = hint.value.as_str().and_then(|text| dispatch(store, &text)),
-                Err(RecvError::Lagged(_)) => assume_hints_were_lost(),
-                Err(RecvError::Closed) => return None,
-            },
-            () = link.closed.cancelled() => return None,
-            _ = checks.tick() => store.redis().is_primary(&address).then_some(())?,
+        match hints.next().await? {
+            Heard::Text(hint) => _ = dispatch(store, &hint),
+            Heard::Gap => assume_hints_were_lost(),
         }
     }
 }
