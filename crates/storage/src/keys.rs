@@ -39,6 +39,7 @@ const QUEUE_PARTS: [&str; 19] = [
     "lines",
     "ring",
     "busy",
+    // Stored under this name; Lua calls it `foreign_dead`.
     "guests",
     "memos",
     "memo_expiry",
@@ -231,6 +232,7 @@ mod tests {
         for (kind, lua) in Kind::ALL.into_iter().zip(files) {
             let parts = [&["due", "usage", "ranking"], kind.parts(), &["catalog"]].concat();
             for (part, position) in parts.iter().zip(2..) {
+                let part = if *part == "guests" { "foreign_dead" } else { part };
                 assert!(lua.contains(&format!("  {part} = KEYS[{position}],")), "{part}");
             }
         }

@@ -6,67 +6,67 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
 
 #[derive(Default)]
-pub struct Parking(Mutex<HashMap<String, Topic>>);
+pub struct Parking(Mutex<HashMap<String, Subject>>);
 
 #[derive(Default)]
-struct Topic {
-    bell: Arc<Notify>,
+struct Subject {
+    notify: Arc<Notify>,
     parked: usize,
 }
 
-/// A call's interest in a topic, for as long as it lives.
-pub struct Spot<'a> {
+/// A call's interest in a subject, for as long as it lives.
+pub struct Waiter<'a> {
     parking: &'a Parking,
-    topic: String,
-    bell: Arc<Notify>,
+    subject: String,
+    notify: Arc<Notify>,
 }
 
 impl Parking {
-    pub fn park(&self, topic: String) -> Spot<'_> {
-        let mut topics = self.0.lock();
-        let entry = topics.entry(topic.clone()).or_default();
+    pub fn park(&self, subject: String) -> Waiter<'_> {
+        let mut subjects = self.0.lock();
+        let entry = subjects.entry(subject.clone()).or_default();
         entry.parked += 1;
-        Spot { parking: self, topic, bell: entry.bell.clone() }
+        Waiter { parking: self, subject, notify: entry.notify.clone() }
     }
 
     /// Wakes the `count` calls that have waited longest.
-    pub fn wake(&self, topic: &str, count: usize) {
-        if let Some(topic) = self.0.lock().get(topic) {
-            (0..count.min(topic.parked)).for_each(|_| topic.bell.notify_one());
+    pub fn wake(&self, subject: &str, count: usize) {
+        if let Some(subject) = self.0.lock().get(subject) {
+            (0..count.min(subject.parked)).for_each(|_| subject.notify.notify_one());
         }
     }
 
     /// Unlike `wake`, this is not passed on by a call that turns out not to need it.
-    pub fn wake_all(&self, topic: &str) {
-        if let Some(topic) = self.0.lock().get(topic) {
-            topic.bell.notify_waiters();
+    pub fn wake_all(&self, subject: &str) {
+        if let Some(subject) = self.0.lock().get(subject) {
+            subject.notify.notify_waiters();
         }
     }
 
-    pub fn topics(&self) -> Vec<String> {
+    pub fn subjects(&self) -> Vec<String> {
         self.0.lock().keys().cloned().collect()
     }
 }
 
-impl Spot<'_> {
+impl Waiter<'_> {
     /// Enable this before looking at the store, so that no change falls between the look and
     /// the wait. If it is dropped unused, a wake-up that it was given passes to another call.
     pub fn woken(&self) -> Notified<'_> {
-        self.bell.notified()
+        self.notify.notified()
     }
 
     pub fn wake_next(&self) {
-        self.bell.notify_one();
+        self.notify.notify_one();
     }
 }
 
-impl Drop for Spot<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let mut topics = self.parking.0.lock();
-        if let Some(topic) = topics.get_mut(&self.topic) {
-            topic.parked -= 1;
-            if topic.parked == 0 {
-                topics.remove(&self.topic);
+        let mut subjects = self.parking.0.lock();
+        if let Some(subject) = subjects.get_mut(&self.subject) {
+            subject.parked -= 1;
+            if subject.parked == 0 {
+                subjects.remove(&self.subject);
             }
         }
     }

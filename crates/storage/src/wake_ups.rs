@@ -14,8 +14,8 @@ use crate::{
 
 /// The rest between two rounds of re-checks, which find what lost hints were about.
 const RECHECK: Duration = Duration::from_secs(3);
-/// A round wakes 2,000 topics a second, so that thousands of idle queues never fill the store's time.
-const TOPICS_AT_ONCE: usize = 8;
+/// A round wakes 2,000 subjects a second, so that thousands of idle queues never fill the store's time.
+const SUBJECTS_AT_ONCE: usize = 8;
 const PACE: Duration = Duration::from_millis(4);
 const RESUBSCRIBE_DELAY: Duration = Duration::from_millis(200);
 
@@ -40,9 +40,9 @@ pub async fn listen(store: Store) {
 async fn wake_one_everywhere(store: &Store) {
     let mut pace = interval(PACE);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    for topics in store.0.parking.topics().chunks(TOPICS_AT_ONCE) {
+    for subjects in store.0.parking.subjects().chunks(SUBJECTS_AT_ONCE) {
         pace.tick().await;
-        topics.iter().for_each(|topic| store.0.parking.wake(topic, 1));
+        subjects.iter().for_each(|subject| store.0.parking.wake(subject, 1));
     }
 }
 

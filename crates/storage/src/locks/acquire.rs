@@ -127,8 +127,8 @@ impl LockStore {
         let _wait =
             if request.wait.is_zero() { None } else { Some(self.tenant.begin_wait().await?) };
         let claim = ClaimId::new(request.request_id.as_ref());
-        let own_spot = self.shared().parked_claims.park(self.topic_of(claim));
-        let lock_spot = self.shared().parked_locks.park(self.address());
+        let claim_waiter = self.shared().parked_claims.park(self.subject_of(claim));
+        let lock_waiter = self.shared().parked_locks.park(self.address());
         let mut attempt = Attempt {
             lock: self.clone(),
             claim,
@@ -139,7 +139,8 @@ impl LockStore {
         };
         let mut mailbox = self.shared().mailboxes.open(attempt.id);
         loop {
-            let (mut granted, mut dropped) = (pin!(own_spot.woken()), pin!(lock_spot.woken()));
+            let (mut granted, mut dropped) =
+                (pin!(claim_waiter.woken()), pin!(lock_waiter.woken()));
             granted.as_mut().enable();
             dropped.as_mut().enable();
 
@@ -188,7 +189,7 @@ impl LockStore {
             (Resource::Locks, 1, 100, MayAdd::Claim),
         ] {
             match self.tenant.try_reserve(percent, resource, amount).await? {
-                Ok(room) => reservations.push(room),
+                Ok(reservation) => reservations.push(reservation),
                 Err(refusal) => return Ok((otherwise, Some(refusal), reservations)),
             }
         }
@@ -196,7 +197,7 @@ impl LockStore {
     }
 
     /// As hints spell it.
-    pub(super) fn topic_of(&self, claim: ClaimId) -> String {
+    pub(super) fn subject_of(&self, claim: ClaimId) -> String {
         format!("{} {}", claim.text(), self.address())
     }
 

@@ -39,7 +39,7 @@ impl LockStore {
         let hold = Hold { lease_token, fencing_token, expires_at, hold_count: 1 };
         let was_awaited = self.shared().mailboxes.close(attempt).map(|mailbox| mailbox.send(hold));
         // A repeat of the request may be parked too.
-        self.shared().parked_claims.wake_all(&self.topic_of(claim));
+        self.shared().parked_claims.wake_all(&self.subject_of(claim));
         if was_awaited.is_none() {
             // If the waiter went and could not say so, the grant would cost a whole lease.
             let args = [claim.text().into(), fencing_token.to_string().into()];

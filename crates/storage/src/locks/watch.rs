@@ -20,7 +20,7 @@ pub async fn watch(store: Store) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        let awaited = stream::iter(store.0.locks.parked_locks.topics());
+        let awaited = stream::iter(store.0.locks.parked_locks.subjects());
         let check = async |address: String| {
             if let Ok((_, Work::Lock(lock))) = store.work_at(&address) {
                 // After an outage, the next check finds that this server had counted as dead.
@@ -40,7 +40,7 @@ impl LockStore {
             shared.parked_locks.wake_all(&address);
         }
         for claim in uncollected.rows(|[id]| id.parse())? {
-            shared.parked_claims.wake_all(&self.topic_of(claim));
+            shared.parked_claims.wake_all(&self.subject_of(claim));
         }
         Ok(())
     }

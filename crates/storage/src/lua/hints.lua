@@ -5,13 +5,13 @@ local CHANNEL = 'usher:hints'
 
 local hints = {}
 
--- Wakes up to `count` of the calls that are parked on `topic`.
-function hints.wake(topic, count)
-  redis.call('PUBLISH', CHANNEL, string.format('wake %d %s', count, topic))
+-- Wakes up to `count` of the calls that are parked on `subject`.
+function hints.wake(subject, count)
+  redis.call('PUBLISH', CHANNEL, string.format('wake %d %s', count, subject))
 end
 
-function hints.wake_all(topic)
-  hints.wake(topic, 1e9)
+function hints.wake_all(subject)
+  hints.wake(subject, 1e9)
 end
 
 -- Wakes the call that waits for one claim on a lock, and no other.

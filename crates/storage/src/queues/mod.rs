@@ -4,11 +4,11 @@
 mod acknowledge;
 mod catalog;
 mod consume;
-mod courier;
 mod intake;
 mod leased;
 mod lifecycle;
 mod move_tasks;
+mod mover;
 mod peek;
 mod receipt;
 mod receive;

@@ -44,10 +44,10 @@ impl QueueStore {
     ) -> Result<(Vec<Result<()>>, Leased)> {
         let started = Instant::now();
         let (verdicts, mut deletes) = self.open_to_delete(handles, request.dialect);
-        let spot = self.store().0.parking.park(self.address());
+        let waiter = self.store().0.parking.park(self.address());
         let (mut generation, mut counted_wait, mut deleted) = (None, None, None);
         let leased = loop {
-            let mut woken = pin!(spot.woken());
+            let mut woken = pin!(waiter.woken());
             woken.as_mut().enable();
 
             let receive = Some((request.clone(), generation));
@@ -57,19 +57,19 @@ impl QueueStore {
             let Consumed { outcomes, mut leased, default_wait, more_may_be_ready, in_flight } =
                 attempt.inspect_err(|error| {
                     if error.kind == ErrorKind::QueueNotFound {
-                        spot.wake_next();
+                        waiter.wake_next();
                     }
                 })?;
             // Copied, or a parked call would keep the whole of a reply in memory.
             deleted.get_or_insert_with(|| outcomes.to_vec());
             drop(outcomes);
             if *generation.get_or_insert(leased.generation) != leased.generation {
-                spot.wake_next();
+                waiter.wake_next();
                 return Err(self.not_found());
             }
             if !leased.is_empty() {
                 if more_may_be_ready {
-                    spot.wake_next();
+                    waiter.wake_next();
                 }
                 // Boxed, so that it does not add to the size of every parked call.
                 Box::pin(leased.fetch_records()).await?;

@@ -26,7 +26,7 @@ impl QueueStore {
     pub async fn redrive_all(&self) -> Result<Redriven> {
         let mut redrive = Redrive::of(self);
         let mut up_to = String::new();
-        for kind in ["own", "guests"] {
+        for kind in ["own", "foreign"] {
             let mut after = Some(0_i64);
             while let Some(start) = after {
                 let args = vec![kind.into(), start.into(), up_to.as_str().into()];

@@ -70,9 +70,9 @@ impl QueueStore {
             let mut call =
                 SendCall { revision: known.revision, repeats_only: false, messages: outgoing };
             let footprint = call.weight().bytes + OVERHEAD_BYTES * call.messages.len();
-            let (_room, refusal) =
+            let (_reservation, refusal) =
                 match self.tenant.try_reserve(100, Resource::Bytes, footprint as u64).await? {
-                    Ok(room) => (Some(room), None),
+                    Ok(reservation) => (Some(reservation), None),
                     Err(refusal) if may_be_repeats => (None, Some(refusal)),
                     Err(refusal) => return Err(refusal.into()),
                 };

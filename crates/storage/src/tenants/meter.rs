@@ -128,7 +128,7 @@ impl TenantStore {
     }
 
     /// Reserves within `percent` of the limit. The inner error is the refusal, for callers that
-    /// can still do something without the room.
+    /// can still do something without the reservation.
     pub(crate) async fn try_reserve(
         &self,
         percent: u64,

@@ -19,7 +19,7 @@ if not queue.exists then
 elseif redis.call('HGET', keys.arrivals, generation) == move_id then
   return 1
 elseif clock.now >= tonumber(claimed_until) then
-  -- Another courier may have finished this move, and a later one may have replaced its record.
+  -- Another mover may have finished this move, and a later one may have replaced its record.
   return 0
 end
 
@@ -34,7 +34,7 @@ for at = 6, #ARGV, 3 do
       message.due_at = clock.now
     end
   else
-    dead.forgive(message)
+    dead.reset_deliveries(message)
     if reason == envelope.MOVED then
       message.sent_at = clock.now
     end

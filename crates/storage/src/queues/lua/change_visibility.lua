@@ -34,7 +34,7 @@ local function change(receipt)
   message.hidden_until, message.adjusted = now + receipt.timeout, envelope.TIMEOUT_CHANGED
   if receipt.timeout > 0 then
     places.move({ message }, envelope.IN_FLIGHT)
-  elseif not queue.dies_unasked(message) then
+  elseif not queue.is_dead_before_receive(message) then
     places.move({ message }, envelope.WAITING)
   elseif not fifo and queue.afford(message.size) then
     dead.park({ message }, envelope.DEAD)

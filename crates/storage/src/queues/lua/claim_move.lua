@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Step 1 of a move (see lib/move.lua): gives a courier the next batch of the outbox.
+-- Step 1 of a move (see lib/move.lua): gives a mover the next batch of the outbox.
 --   ARGV   a random id, used if the move is new
 --   Reply  the queue's generation, the move's id, its reason, its target, when the claim ends, the
 --          messages; an empty list if there is nothing to carry now; nil if there is no queue
@@ -56,5 +56,5 @@ move.save(current)
 queue.needs_tending(current.claimed_until)
 queue.save()
 
-local messages = envelope.with_records(keys.dead_records, move.cargo(current))
+local messages = envelope.with_records(keys.dead_records, move.messages(current))
 return { queue.generation, current.id, current.reason, current.target, current.claimed_until, messages }

@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- Names dead letters that a redrive could send back, with no bodies.
---   ARGV   'own' or 'guests', the serial to start after, the last serial to include or '' for now;
+--   ARGV   'own' or 'foreign', the serial to start after, the last serial to include or '' for now;
 --          or 'named', then ids
 --   Reply  the last serial to include, the serial to go on from, then each letter's id and source
 --          ('' for the queue's own); nil if there is no queue
@@ -17,7 +17,7 @@ local ids
 if which == 'named' then
   ids = { unpack(ARGV, 2) }
 else
-  local index = which == 'own' and keys.dead or keys.guests
+  local index = which == 'own' and keys.dead or keys.foreign_dead
   up_to = tonumber(ARGV[3]) or queue.last_serial()
   ids = redis.call('ZRANGEBYSCORE', index, '(' .. ARGV[2], up_to, 'LIMIT', 0, queue.STEP)
   last = #ids > 0 and tonumber(redis.call('ZSCORE', index, ids[#ids]))

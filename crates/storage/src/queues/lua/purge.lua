@@ -20,7 +20,7 @@ end
 
 local count = redis.call('HLEN', keys.records)
 redis.call('UNLINK', keys.records, keys.envelopes, keys.ready, keys.returned, keys.delayed, keys.in_flight,
-  keys.grouped, keys.lines, keys.ring, keys.busy, keys.guests, keys.memos, keys.memo_expiry)
+  keys.grouped, keys.lines, keys.ring, keys.busy, keys.foreign_dead, keys.memos, keys.memo_expiry)
 queue.orphans = 0
 queue.account_for_none('live_bytes')
 queue.save()

@@ -14,21 +14,21 @@ end
 
 local _, parked = envelope.load(keys.dead_envelopes, ARGV)
 local _, live = envelope.load(keys.envelopes, ARGV)
-local own, guests, looked_at = {}, {}, 0
+local own, foreign, looked_at = {}, {}, 0
 for i, id in ipairs(ARGV) do
   local message = live[id] or parked[id]
   if message and not queue.afford(message.size) then
     break
   elseif live[id] and message.source ~= '' then
     message.bound_for = message.source
-    guests[#guests + 1] = message
+    foreign[#foreign + 1] = message
   elseif message and message.place == envelope.DEAD then
-    dead.forgive(message)
+    dead.reset_deliveries(message)
     own[#own + 1] = message
   end
   live[id], parked[id], looked_at = nil, nil, i
 end
 dead.revive(own)
-dead.park(guests, envelope.REDRIVEN)
+dead.park(foreign, envelope.REDRIVEN)
 groups.review_and_save()
-return { looked_at, #own + #guests }
+return { looked_at, #own + #foreign }

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- The reaper's visit: one bounded step of all that is due, then the time of the next visit.
 --   ARGV   the queue's address
---   Reply  1 if a courier is needed now, else 0
+--   Reply  1 if a mover is needed now, else 0
 local clock = require 'clock'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
@@ -42,7 +42,7 @@ memos.sweep()
 run_task()
 groups.review()
 
-local courier_at = move.next_at()
-queue.needs_tending(math.max(clock.now, math.min(upkeep.next_at(), courier_at)))
+local mover_at = move.next_at()
+queue.needs_tending(math.max(clock.now, math.min(upkeep.next_at(), mover_at)))
 queue.save()
-return courier_at <= clock.now and 1 or 0
+return mover_at <= clock.now and 1 or 0

@@ -9,8 +9,9 @@ local sorted = require 'sorted'
 
 -- Long enough for two of a server's checks, in case the hint is lost.
 local COLLECTION = 2500
--- After a turn is held in vain for a caller between two requests, none is for this long. Callers
--- who give up without saying so would otherwise always be ahead, and the lock would go to nobody.
+-- A turn is kept for a caller who is between two requests. If that caller never comes back, no turn
+-- is kept for this long. Callers who give up without saying so would otherwise always be ahead, and
+-- the lock would go to nobody.
 local IMPATIENCE = 10000
 
 local now = clock.now
@@ -62,7 +63,7 @@ end
 
 -- Collects a grant on its waiter's behalf. The reply that carries it may be lost, so it stays among
 -- the uncollected, where the server's next check finds it.
-function holders.entrust(claim)
+function holders.collect_for_waiter(claim)
   redis.call('SADD', keys.uncollected, claim.id)
   return holders.collect(claim)
 end

@@ -108,7 +108,7 @@ function waiters.hand_over(server)
     elseif holders.have_room_for(claim.capacity) then
       holders.grant(claim)
       if claim.server == server and claim.capacity == 1 then
-        local expiry = holders.entrust(claim)
+        local expiry = holders.collect_for_waiter(claim)
         leave_line(id)
         return { id, claim.attempt, claim.fence, expiry }
       end

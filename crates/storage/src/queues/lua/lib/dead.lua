@@ -73,14 +73,14 @@ function dead.find(id)
 end
 
 -- Gives a message a fresh start, at the back of its group.
-function dead.forgive(message)
+function dead.reset_deliveries(message)
   message.receives, message.inherited, message.first_received_at = 0, 0, 0
   message.lease, message.source, message.due_at = envelope.NO_LEASE, '', clock.now
   message.sequence = queue.next_serial()
 end
 
 -- Whether redriven or moved messages are still to leave.
-function dead.has_errands()
+function dead.has_outgoing()
   return redis.call('ZCOUNT', keys.outbox, '-inf', '(0') > 0
 end
 

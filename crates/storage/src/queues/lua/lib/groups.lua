@@ -99,7 +99,7 @@ local buried, buried_bytes = 0, 0
 
 -- What this script may not bury is left in the ring, for a receive to find.
 local function should_bury(head)
-  return rules.fifo and head.place == envelope.WAITING and queue.dies_unasked(head)
+  return rules.fifo and head.place == envelope.WAITING and queue.is_dead_before_receive(head)
     and buried < queue.STEP and buried_bytes < queue.BYTES_PER_SCRIPT
 end
 

@@ -16,7 +16,7 @@ return {
   lines = KEYS[13], -- lexical set: group, sequence, id
   ring = KEYS[14], -- sorted set: the groups that may deliver, by turn
   busy = KEYS[15], -- hash: group -> messages in flight
-  guests = KEYS[16], -- sorted set: live messages that are other queues' dead letters, by arrival
+  foreign_dead = KEYS[16], -- sorted set: live messages that are other queues' dead letters, by arrival
   memos = KEYS[17], -- hash: deduplication and receive attempt ids
   memo_expiry = KEYS[18], -- sorted set: the same, by when they expire
   dead = KEYS[19], -- sorted set: dead letters and messages that are leaving, in order

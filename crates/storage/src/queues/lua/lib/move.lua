@@ -1,5 +1,5 @@
 -- The one move that a queue has under way: a batch from its outbox, bound for one other queue.
--- The two queues may be on different shards, so a courier claims the move here, has the target
+-- The two queues may be on different shards, so a mover claims the move here, has the target
 -- accept it, and settles it here. An unsettled move is retried whole, under the same id.
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
@@ -18,17 +18,17 @@ function move.save(current)
 end
 
 -- The move's messages, less any that were purged, or that came back and died here again.
-function move.cargo(current)
-  local cargo = {}
+function move.messages(current)
+  local messages = {}
   for _, message in ipairs((envelope.load(keys.dead_envelopes, current.ids))) do
     if message.place == envelope.IN_TRANSIT then
-      cargo[#cargo + 1] = message
+      messages[#messages + 1] = message
     end
   end
-  return cargo
+  return messages
 end
 
--- When a courier should next come; infinity if there is nothing to carry.
+-- When a mover should next come; infinity if there is nothing to carry.
 function move.next_at()
   local current = move.load()
   if current then
@@ -36,7 +36,7 @@ function move.next_at()
   elseif redis.call('EXISTS', keys.outbox) == 0 then
     return math.huge
   end
-  return dead.has_errands() and 0 or tonumber(redis.call('HGET', keys.meta, 'retry_at')) or 0
+  return dead.has_outgoing() and 0 or tonumber(redis.call('HGET', keys.meta, 'retry_at')) or 0
 end
 
 return move

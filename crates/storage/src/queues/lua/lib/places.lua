@@ -36,17 +36,17 @@ local function index_of(message, place)
   end
 end
 
--- A FIFO message keeps its spot in its group's line while it is hidden, and so blocks the rest.
+-- A FIFO message keeps its position in its group's line while it is hidden, and so blocks the rest.
 local STANDS_IN_LINE = { [WAITING] = true, [IN_FLIGHT] = fifo or nil, [DELAYED] = fifo or nil }
 
 local function regroup(message, from, to, adds, removes, busy)
   local group = message.group
   if STANDS_IN_LINE[from] ~= STANDS_IN_LINE[to] then
-    local spot = struct.pack('>sI6c16', group, message.sequence, message.id)
+    local member = struct.pack('>sI6c16', group, message.sequence, message.id)
     if STANDS_IN_LINE[to] then
-      add(adds, 'ZADD', keys.lines, '0', spot)
+      add(adds, 'ZADD', keys.lines, '0', member)
     else
-      add(removes, 'ZREM', keys.lines, spot)
+      add(removes, 'ZREM', keys.lines, member)
     end
   end
   if (from == IN_FLIGHT) ~= (to == IN_FLIGHT) then
@@ -114,7 +114,7 @@ function places.move(messages, to)
     if to == GONE then
       add(removes, 'HDEL', keys.records, id)
       if message.source ~= '' then
-        add(removes, 'ZREM', keys.guests, id)
+        add(removes, 'ZREM', keys.foreign_dead, id)
       end
     else
       envelopes[i] = enter(message, to, adds)
@@ -162,7 +162,7 @@ function places.take_in(messages)
     message.place, message.bound_for = NEW, ''
     add(adds, 'HSET', keys.records, message.id, message.record)
     if message.source ~= '' then
-      add(adds, 'ZADD', keys.guests, queue.next_serial(), message.id)
+      add(adds, 'ZADD', keys.foreign_dead, queue.next_serial(), message.id)
     end
   end
   bulk.run(adds)

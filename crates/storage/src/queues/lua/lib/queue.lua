@@ -109,7 +109,7 @@ function queue.is_exhausted(message)
 end
 
 -- Under SQS's rule, an exhausted message stays until a receive reaches it.
-function queue.dies_unasked(message)
+function queue.is_dead_before_receive(message)
   return not rules.dead_letters_on_receive and queue.is_exhausted(message)
 end
 

@@ -22,7 +22,7 @@ end
 
 -- Parks the next messages in the outbox, and returns how many.
 local function step(task)
-  local parked, homeless = 0, {}
+  local parked, without_source = 0, {}
   take(allowance(task), function(messages)
     local leaving, staying = {}, {}
     for _, message in ipairs(messages) do
@@ -34,11 +34,11 @@ local function step(task)
     -- Held for the rest of this step, so that `take` does not offer them again.
     places.move(staying, envelope.IN_FLIGHT)
     for _, message in ipairs(staying) do
-      homeless[#homeless + 1] = message
+      without_source[#without_source + 1] = message
     end
   end)
-  places.move(homeless, envelope.WAITING)
-  if #homeless > 0 then
+  places.move(without_source, envelope.WAITING)
+  if #without_source > 0 then
     task.failure = 'CouldNotDetermineMessageSource'
   end
   if task.rate then
@@ -50,7 +50,7 @@ end
 return function()
   local task = tasks.active()
   -- Settling the messages that are on their way brings the reaper back.
-  if not task or dead.has_errands() then
+  if not task or dead.has_outgoing() then
     return
   end
 

@@ -39,7 +39,7 @@ local function end_leases()
       outcome = gone
     elseif message.hidden_until > now then
       outcome = still_leased -- it was scored by a retention that has since been raised
-    elseif queue.dies_unasked(message) then
+    elseif queue.is_dead_before_receive(message) then
       if not queue.afford(message.size) then
         break
       end

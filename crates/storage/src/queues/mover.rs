@@ -11,7 +11,7 @@ use crate::redis::{
     script::script,
 };
 
-/// So that one queue's outbox cannot keep a courier for ever.
+/// So that one queue's outbox cannot keep a mover for ever.
 const MOVES_PER_VISIT: usize = 8;
 /// `MOVED` in `lua/lib/envelope.lua`.
 const BY_MOVE_TASK: &[u8] = b"M";
@@ -53,7 +53,7 @@ impl QueueStore {
         let accepted = match answer.map(Reply::flag).transpose()? {
             Some(true) => 1,
             None => 0,
-            // The claim ended on the way, so the move is another courier's now.
+            // The claim ended on the way, so the move is another mover's now.
             Some(false) => return Ok(()),
         };
         let args = vec![id.0, claimed_until.0, accepted.into()];
