@@ -205,6 +205,13 @@ async fn a_server_whose_store_dies_with_its_files_gone_stops_rather_than_go_on_e
 }
 
 #[tokio::test]
+async fn files_from_a_later_version_are_not_called_damaged() {
+    let (mut server, _) = stopped_with_messages().await;
+    edit(&path(&server, SNAPSHOT), |bytes| bytes[7..9].copy_from_slice(b"99"));
+    assert_mentions(&server.refusal_to_start_again().await, &["is too old", "not damaged"]);
+}
+
+#[tokio::test]
 async fn a_store_and_its_backups_keep_to_their_engine() {
     let (mut server, queue) = running_with_messages().await;
     let backup = server.home().join("backup");

@@ -72,7 +72,15 @@ pub fn choose(dir: &Path, snapshot: Option<Header>) -> io::Result<(Engine, PathB
     let recorded = recorded(dir)?;
     let wanted =
         recorded.or(snapshot.as_ref().map(|header| header.engine)).unwrap_or(Engine::Valkey);
-    let is_portable = snapshot.is_none_or(|header| header.is_portable);
+    let is_portable = snapshot.as_ref().is_none_or(|header| header.is_portable);
+    if !is_portable && snapshot.is_some_and(|header| header.engine != wanted) {
+        return Err(io::Error::other(format!(
+            "{}-server cannot read this store's files; write `{}` in {} again",
+            wanted.name(),
+            wanted.other().name(),
+            dir.join(ENGINE_FILE).display()
+        )));
+    }
     let is_free = recorded.is_none() && is_portable;
     let mut allowed = [wanted].into_iter().chain(is_free.then(|| wanted.other()));
     allowed.find_map(|engine| Some((engine, engine.program()?))).ok_or_else(|| {

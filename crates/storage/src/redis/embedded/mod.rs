@@ -48,6 +48,9 @@ const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(2);
 const STEADY_RUN: Duration = Duration::from_secs(10);
 /// The shortest limit on a socket's path among the systems that Usher runs on.
 const SOCKET_PATH_BYTES: usize = 100;
+/// In what a store says as it gives up loading.
+const SIGNS_OF_DAMAGE: [&str; 4] =
+    ["RDB", "reading the append only file", "loading", "nknown command"];
 
 pub struct EmbeddedStore {
     dir: PathBuf,
@@ -225,17 +228,19 @@ impl EmbeddedStore {
                 return Ok(Running(process));
             }
         };
-        let words = process.last_words().await;
-        Err(
-            if ["RDB", "reading the append only file", "loading"]
-                .iter()
-                .any(|sign| words.contains(sign))
-            {
-                LaunchError::Damaged(Damage::from_last_words(&LogDir::of_store(dir), &words)?)
-            } else {
-                io::Error::other(format!("{} ended ({status}): {words}", program.display())).into()
-            },
-        )
+        let (words, program) = (process.last_words().await, program.display());
+        let failed = |reason| Err(io::Error::other(reason).into());
+        if words.contains("Can't handle RDB format version") {
+            failed(format!(
+                "{program} is too old for the files in {}, which are not damaged; install the version \
+                 that wrote them, or a later one",
+                dir.display()
+            ))
+        } else if SIGNS_OF_DAMAGE.iter().any(|sign| words.contains(sign)) {
+            Err(LaunchError::Damaged(Damage::from_last_words(&LogDir::of_store(dir), &words)?))
+        } else {
+            failed(format!("{program} ended ({status}): {words}"))
+        }
     }
 }
 

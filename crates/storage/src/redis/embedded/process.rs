@@ -93,6 +93,8 @@ impl Process {
         let _ = timeout(Duration::from_secs(1), self.relay).await;
         let lines = self.lines.lock();
         let logged = lines.iter().filter_map(|line| Some(line.split_once(" # ")?.1));
+        // Valkey quotes the arguments of a command that it does not know, and they hold bodies.
+        let logged = logged.filter_map(|line| line.split(", with args").next());
         let words: Vec<_> =
             logged.filter(|line| !line.to_lowercase().starts_with("warning")).collect();
         words[words.len().saturating_sub(LINES_QUOTED)..].join(" | ")

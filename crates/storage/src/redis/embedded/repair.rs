@@ -35,9 +35,10 @@ impl Damage {
         })
     }
 
-    /// The store names a command that it does not know, but not where it is.
+    /// The store names a command that it does not know, but not where it is. Redis writes "Unknown",
+    /// and Valkey "unknown".
     pub(super) fn unknown_command(&self) -> Option<&str> {
-        self.cause.split_once("Unknown command '")?.1.split('\'').next()
+        self.cause.split_once("nknown command '")?.1.split('\'').next()
     }
 }
 
