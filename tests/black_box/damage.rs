@@ -132,6 +132,17 @@ async fn a_manifest_that_is_missing_empty_or_short_is_written_again_with_nothing
 }
 
 #[tokio::test]
+async fn a_new_manifest_does_not_paper_over_a_missing_file() {
+    let (mut server, queue) = stopped_with_messages().await;
+    fs::remove_file(path(&server, MANIFEST)).unwrap();
+    let after_the_gap = path(&server, &COMMANDS.replace(".1.", ".3."));
+    fs::write(after_the_gap, "*1\r\n$8\r\nFLUSHALL\r\n").unwrap();
+    let said = refuse_and_repair(&mut server, &["manifest is missing"]).await;
+    assert_mentions(&said, &["appendonly.aof.2.incr.aof is missing", "is lost"]);
+    assert_eq!(bodies(&queue.drain().await), BODIES);
+}
+
+#[tokio::test]
 async fn a_snapshot_that_fails_its_checksum_is_loaded_only_after_a_repair() {
     let (mut server, queue) = stopped_with_messages().await;
     edit(&path(&server, SNAPSHOT), |bytes| {

@@ -93,7 +93,7 @@ pub async fn repair(settings: &Settings, consent: &Consent) -> Result<()> {
         || format!("there is no store in {}; is USHER_DATA_DIR right?", data_dir.display());
     let is_used = [SECRET_FILE, STORE_DIR].iter().any(|name| data_dir.join(name).exists());
     ensure!(is_used, no_store());
-    let access = Access::open(&settings.store).await?;
+    let access = Access::open(&settings.store).await.context("stop the server before a repair")?;
     let embedded = access.embedded.as_ref().with_context(no_store)?;
     let mut copy = None;
     while let Some((damage, repair)) = embedded.store.diagnose().await? {
@@ -104,7 +104,9 @@ pub async fn repair(settings: &Settings, consent: &Consent) -> Result<()> {
             consent.obtain("Keep a copy, and go ahead?")?;
         }
         if copy.is_none() {
-            let kept = repair.keep_copy().context("cannot keep a copy, so nothing was changed")?;
+            let kept = repair
+                .keep_copy()
+                .context("cannot copy store/appendonlydir beside itself, so nothing was changed")?;
             println!("The files as they were are in {}.", copy.insert(kept).display());
         }
         repair.apply()?;

@@ -16,6 +16,8 @@ use super::{
 };
 
 const TORN_DIR: &str = "torn";
+/// Each rewrite that fails adds one.
+const MOST_PARTS: usize = 100_000;
 pub const START_AFRESH: &str = "Put the files back, or make a new data directory with `usher restore`. \
                                 To start with no data, move this data directory away";
 
@@ -92,7 +94,13 @@ pub fn inspect(dir: &Path, unknown: Option<&str>) -> io::Result<Option<Damage>> 
         last_time = scan.last_time.and_then(|time| DateTime::from_timestamp(time, 0)).or(last_time);
         match scan.ending {
             Ending::Whole => {}
-            Ending::Torn if at == parts.len() - 1 => cut_torn_tail(dir, &path, scan.whole_bytes)?,
+            Ending::Torn if at == parts.len() - 1 => cut_torn_tail(dir, &path, scan.whole_bytes)
+                .map_err(|error| {
+                    io::Error::other(format!(
+                        "cannot move the torn tail of {} aside: {error}",
+                        path.display()
+                    ))
+                })?,
             _ => {
                 let cause = format!("is garbled after byte {}", scan.whole_bytes);
                 return damage(path, &cause, cut(scan.whole_bytes, last_time));
@@ -112,7 +120,15 @@ fn likely_parts(present: &[Part]) -> Option<Vec<Part>> {
     let (snapshots, commands) =
         present.split_at(present.partition_point(|part| part.kind == Kind::Snapshot));
     let skipped = if snapshots.len() > 1 { commands.len().saturating_sub(1) } else { 0 };
-    Some([&[*snapshots.last()?], &commands[skipped..]].concat())
+    // One that is missing between two others is listed too, so that it is reported.
+    let numbers =
+        commands.get(skipped).zip(commands.last()).map(|(first, last)| first.number..=last.number);
+    let commands = numbers
+        .into_iter()
+        .flatten()
+        .take(MOST_PARTS)
+        .map(|number| Part { kind: Kind::Commands, number });
+    Some([*snapshots.last()?].into_iter().chain(commands).collect())
 }
 
 fn cut_torn_tail(dir: &Path, path: &Path, whole_bytes: u64) -> io::Result<()> {

@@ -48,10 +48,11 @@ impl Repair {
         let (parts, at, whole_bytes, last_time) = match &self.remedy {
             Remedy::List(parts) => {
                 let names: Vec<_> = parts.iter().map(|part| part.name()).collect();
-                return Ok(format!(
-                    "A new manifest will list {}. Nothing in them is lost.",
-                    names.join(", ")
-                ));
+                let loss = match parts.len() {
+                    1 => "No file of commands is left, so any write since that snapshot is lost",
+                    _ => "That step loses nothing",
+                };
+                return Ok(format!("A new manifest will list {}. {loss}.", names.join(", ")));
             }
             Remedy::WaiveChecksum => {
                 return Ok(
