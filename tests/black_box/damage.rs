@@ -216,6 +216,16 @@ async fn a_server_whose_store_dies_with_its_files_gone_stops_rather_than_go_on_e
 }
 
 #[tokio::test]
+async fn a_backup_that_was_cut_short_is_not_restored() {
+    let (server, _) = running_with_messages().await;
+    let backup = server.home().join("backup");
+    server.launch.run(&["backup", backup.to_str().unwrap()]).unwrap();
+    edit(&backup.join(SNAPSHOT), |bytes| bytes.truncate(bytes.len() / 2));
+    let said = Launch::embedded().run(&["restore", backup.to_str().unwrap()]).unwrap_err();
+    assert_mentions(&said, &["not a whole backup", "base.rdb is missing, cut short or damaged"]);
+}
+
+#[tokio::test]
 async fn files_from_a_later_version_are_not_called_damaged() {
     let (mut server, _) = stopped_with_messages().await;
     edit(&path(&server, SNAPSHOT), |bytes| bytes[7..9].copy_from_slice(b"99"));

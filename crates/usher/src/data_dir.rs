@@ -16,6 +16,7 @@ pub const SECRET_FILE: &str = "secret";
 /// Where the server that uses this folder listens, for the CLI.
 pub const URL_FILE: &str = "url";
 pub const STORE_DIR: &str = "store";
+const LOCK_FILE: &str = "lock";
 /// Lies in the folder from the first start until the store is set up, so that a start which fails
 /// in between does not leave what looks like a store that has lost its files.
 const NEW_FILE: &str = "new";
@@ -30,7 +31,7 @@ impl DataDir {
     pub fn lock(path: &Path) -> Result<Self> {
         let unusable = || format!("cannot use the data directory {}", path.display());
         DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
-        let lock = File::create(path.join("lock")).with_context(unusable)?;
+        let lock = File::create(path.join(LOCK_FILE)).with_context(unusable)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => bail!(
                 "another server is using the data directory {}; \
@@ -44,6 +45,12 @@ impl DataDir {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.path.join(name)
+    }
+
+    /// Removes what a backup that failed has written.
+    pub fn clear(&self) {
+        let _ = fs::remove_dir_all(self.path(STORE_DIR));
+        let _ = fs::remove_file(self.path(LOCK_FILE));
     }
 
     /// Whether a server has ever used a store here. If none has, that is noted before anything

@@ -49,7 +49,8 @@ pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
     store.migrate(&signing).await?;
 
     let backup = lock_if_empty(destination)?;
-    back_up_embedded(&store_dir, &backup.path(STORE_DIR)).await?;
+    // The folder is left empty, so that another try can use it.
+    back_up_embedded(&store_dir, &backup.path(STORE_DIR)).await.inspect_err(|_| backup.clear())?;
     backup.write_credential(ADMIN_TOKEN_FILE, &admin_token)?;
     // Last, since `restore` takes it as the sign of a whole backup.
     backup.write_credential(SECRET_FILE, &secret)?;

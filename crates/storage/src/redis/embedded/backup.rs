@@ -15,7 +15,7 @@ use super::{
     SOCKET_FILE, disk,
     engine::recorded,
     files::{Kind, LogDir, Part, write_durably},
-    snapshot::Header,
+    snapshot::{Header, passes_checksum},
 };
 use crate::{
     Endpoint, OpenError,
@@ -86,9 +86,15 @@ fn lay_out(snapshot: &Path, destination: &Path) -> io::Result<()> {
 impl Backup {
     pub fn open(dir: &Path) -> io::Result<Self> {
         let log = LogDir::of_store(dir);
-        let header = log
-            .snapshot_header()?
-            .ok_or_else(|| io::Error::other(format!("{} has no snapshot", log.0.display())))?;
+        let flaw = |path: PathBuf, flaw| io::Error::other(format!("{} {flaw}", path.display()));
+        let parts = log
+            .listed_parts()?
+            .ok_or_else(|| flaw(log.manifest_path(), "is missing or garbled"))?;
+        let snapshot = log.path_of(parts.first().copied().unwrap_or(SNAPSHOT));
+        let header = match Header::read(&snapshot) {
+            Some(header) if passes_checksum(&snapshot)? => header,
+            _ => return Err(flaw(snapshot, "is missing, cut short or damaged")),
+        };
         Ok(Self { dir: dir.to_owned(), header })
     }
 

@@ -11,10 +11,10 @@ use super::{
     command_log,
     damage::{Damage, Remedy},
     files::{LogDir, Part, truncate_durably},
+    snapshot::CHECKSUM_BYTES,
 };
 
 const THINGS_NAMED: usize = 20;
-const CHECKSUM_BYTES: usize = 8;
 
 /// Damage that can be mended.
 pub struct Repair {

@@ -1,11 +1,18 @@
-//! The header of a snapshot, the RDB file with which the store's log begins.
+//! The header and the checksum of a snapshot, the RDB file with which the store's log begins.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
 
 use chrono::{DateTime, Utc};
+use crc::{CRC_64_REDIS, Crc, Table};
 
 use super::Engine;
 
+/// A snapshot ends with it.
+pub const CHECKSUM_BYTES: usize = 8;
 const HEADER_BYTES: u64 = 512;
 const MAGIC_BYTES: usize = "REDIS0010".len();
 const AUXILIARY_FIELD: u8 = 0xFA;
@@ -41,6 +48,18 @@ impl Header {
         }
         Some(header)
     }
+}
+
+pub fn passes_checksum(path: &Path) -> io::Result<bool> {
+    static CRC: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
+    let (mut file, mut digest) = (BufReader::new(File::open(path)?), CRC.digest());
+    while let block @ [_, ..] = file.fill_buf()? {
+        let length = block.len();
+        digest.update(block);
+        file.consume(length);
+    }
+    // This CRC of any bytes, followed by their own CRC, is zero.
+    Ok(digest.finalize() == 0)
 }
 
 /// Reads the forms that a header uses: a short text, or a number of one, two or four bytes.
