@@ -207,10 +207,25 @@ async fn a_secret_that_is_missing_or_empty_is_named_and_not_replaced_unasked() {
 }
 
 #[tokio::test]
+async fn files_that_are_removed_under_a_running_store_are_written_again() {
+    let (mut server, queue) = running_with_messages().await;
+    let (log, elsewhere) = (path(&server, "store/appendonlydir"), server.home().join("elsewhere"));
+    fs::rename(&log, elsewhere).unwrap();
+    eventually!(log.join("appendonly.aof.2.base.rdb").exists());
+    eventually!(!fs::read_to_string(path(&server, MANIFEST)).unwrap().contains("aof.1."));
+    server.kill();
+    server.start_again().await;
+    assert_eq!(bodies(&queue.drain().await), BODIES);
+    assert_mentions(&server.output(), &["ERROR files of the store's log were removed"]);
+}
+
+#[tokio::test]
 async fn a_server_whose_store_dies_with_its_files_gone_stops_rather_than_go_on_empty() {
     let (mut server, _) = running_with_messages().await;
+    let store = server.store_pid().unwrap();
+    signal(store, Signal::STOP);
     fs::remove_file(path(&server, MANIFEST)).unwrap();
-    signal(server.store_pid().unwrap(), Signal::KILL);
+    signal(store, Signal::KILL);
     assert!(!server.exit_status().await.success());
     assert_mentions(&server.output(), &["appendonly.aof.manifest is missing", "`usher repair`"]);
 }

@@ -1,6 +1,10 @@
 //! The embedded store on a small disk of its own.
 
-use std::{fs::File, io::Read, process::Command};
+use std::{
+    fs::File,
+    io::{Read, Write},
+    process::Command,
+};
 
 use rand::distr::{Alphanumeric, SampleString};
 use tempfile::TempDir;
@@ -66,21 +70,29 @@ async fn consumers_can_drain_a_disk_that_something_else_has_filled() {
         let mut file = File::create(disk.path().join(name)).unwrap();
         std::io::copy(&mut std::io::repeat(1).take(DISK_BYTES as u64), &mut file).unwrap_err();
     };
-    server.stop().await;
-    fill("stranger");
-    server.start_again().await;
+    // Slowly, so that the server sees it coming.
+    let mut file = File::create(disk.path().join("stranger")).unwrap();
+    while file.write_all(&[1; 256 << 10]).is_ok() {
+        sleep_ms(10).await;
+    }
     eventually!(server.metric(r#"usher_store_outage{cause="disk_low"}"#).await == 1.0);
     send_batch(&queue, 2000).await.expect_problem(503, "store_full");
-    queue.delete(&queue.receive_up_to(100).await).await;
+    queue.delete(&queue.receive_up_to(50).await).await;
 
-    // Now the reserve is gone too.
+    server.stop().await;
     fill("another");
+    server.start_again().await;
+    queue.delete(&queue.receive_up_to(50).await).await;
+
+    std::fs::remove_file(disk.path().join("data/store/reserve")).unwrap();
+    fill("third");
     server.wait_for_outage("disk_full").await;
     queue.post("/messages/receive", json!({})).await.expect_problem(503, "store_full");
-    std::fs::remove_file(disk.path().join("another")).unwrap();
+    std::fs::remove_file(disk.path().join("third")).unwrap();
     server.wait_until_ready().await;
     assert_eq!(queue.drain().await.len(), 900);
 
+    drop(file);
     std::fs::remove_file(disk.path().join("stranger")).unwrap();
     eventually!(send_batch(&queue, 2000).await.status == 200);
 }

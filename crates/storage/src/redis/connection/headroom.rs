@@ -18,6 +18,8 @@ pub struct Reading {
     /// What may be spent on growth.
     pub bytes: u64,
     pub free: u64,
+    /// What must stay free, for a rewrite and for draining.
+    pub kept_free: u64,
     /// There is no room even to drain.
     pub is_exhausted: bool,
     pub may_grow_soon: bool,
@@ -32,7 +34,10 @@ pub struct Headroom {
 
 impl Reading {
     fn outage(self, cause: Cause) -> Outage {
-        cause.because(format!("{} bytes are free", self.free))
+        let [free, kept] = [self.free, self.kept_free].map(|bytes| bytes >> 20);
+        cause.because(format!(
+            "{free} MiB are free, and sends must leave {kept} for a rewrite and for draining"
+        ))
     }
 }
 

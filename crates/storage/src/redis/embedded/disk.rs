@@ -3,26 +3,22 @@
 //! Sends stop while there is still room for a rewrite of the log and for consumers to drain. Usher
 //! starts each rewrite itself, so that none starts without room, and one does when room is short.
 
-use std::{
-    fs::{self, File},
-    io,
-    path::Path,
-    time::Duration,
-};
+use std::{convert::Infallible, fs, io, path::Path, time::Duration};
 
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::fs::statvfs;
 use tokio::time::{Instant, sleep, timeout};
 use usher_domain::limits::BATCH_BYTES;
 
+use super::{
+    files::LogDir,
+    reserve::{Reserve, SLICE},
+};
 use crate::redis::connection::{Address, Endpoint, Headroom, Info, Link, Outage, Reading};
 
 const MIB: u64 = 1 << 20;
 const MARGIN: u64 = BATCH_BYTES as u64;
 /// With less than this, the next write could be the one that fails.
 const LAST_BYTES: u64 = MIB / 4;
-/// Space that is held back, in case something else fills the disk.
-const RESERVE_FILE: &str = "reserve";
-const LARGEST_RESERVE: u64 = 32 * MIB;
 /// Where room is no concern, the log is rewritten when it has doubled and reached this.
 const USUAL_REWRITE: u64 = 64 * MIB;
 const AFTER_A_FAILED_REWRITE: Duration = Duration::from_secs(10);
@@ -48,7 +44,11 @@ impl Sizes {
 
     /// What is left once there is as much again for draining.
     fn headroom(self) -> u64 {
-        self.free.saturating_sub(2 * self.memory + MARGIN)
+        self.free.saturating_sub(self.kept_free())
+    }
+
+    fn kept_free(self) -> u64 {
+        2 * self.memory + MARGIN
     }
 
     fn calls_for_a_rewrite(self) -> bool {
@@ -58,27 +58,6 @@ impl Sizes {
         let crowds_the_disk = self.appended > self.headroom().max(worthwhile);
         let was_drained = self.headroom() < log && log > self.memory + MIB;
         self.slack() > 0 && (has_doubled || crowds_the_disk || was_drained)
-    }
-}
-
-#[derive(Default)]
-struct Rewrites {
-    /// Until its outcome has been looked at.
-    was_started: bool,
-    failed_at: Option<Instant>,
-}
-
-impl Rewrites {
-    /// Call when none is under way.
-    fn may_start(&mut self, info: &Info) -> bool {
-        if std::mem::take(&mut self.was_started) && info.get("aof_last_bgrewrite_status") == "err" {
-            self.failed_at = Some(Instant::now());
-            tracing::error!(
-                "the embedded store failed to rewrite its log, which grows until it does; \
-                 a rewrite needs as much free memory and disk as the store uses"
-            );
-        }
-        self.failed_at.is_none_or(|at| at.elapsed() >= AFTER_A_FAILED_REWRITE)
     }
 }
 
@@ -101,85 +80,108 @@ pub fn make_room(dir: &Path) -> io::Result<()> {
             fs::remove_file(entry.path())?;
         }
     }
-    if free_bytes(dir)? < MARGIN {
-        release_reserve(dir);
+    if free_bytes(dir)? < SLICE {
+        Reserve::in_folder(dir).give_up_slice(0)?;
     }
     Ok(())
 }
 
-fn release_reserve(dir: &Path) {
-    if fs::remove_file(dir.join(RESERVE_FILE)).is_ok() {
-        tracing::warn!(
-            "the store's disk is full; giving up its reserve so that consumers can drain"
-        );
-    }
+pub struct Guard<'a> {
+    dir: &'a Path,
+    endpoint: Endpoint,
+    headroom: &'a Headroom,
+    reserve: Reserve,
+    /// Set from the start of a rewrite until its outcome has been looked at.
+    has_started_rewrite: bool,
+    rewrite_failed_at: Option<Instant>,
 }
 
-fn keep_reserve(dir: &Path, headroom: u64) -> io::Result<()> {
-    let (path, disk) = (dir.join(RESERVE_FILE), statvfs(dir)?);
-    let size = LARGEST_RESERVE.min(disk.f_blocks * disk.f_frsize / 16);
-    if headroom > 2 * size && !path.try_exists()? {
-        // Where a file system cannot set space aside, the file stays empty and there is no reserve.
-        let _ = fallocate(File::create(path)?, FallocateFlags::empty(), 0, size);
+impl<'a> Guard<'a> {
+    pub fn new(dir: &'a Path, endpoint: Endpoint, headroom: &'a Headroom) -> Self {
+        let reserve = Reserve::in_folder(dir);
+        Self {
+            dir,
+            endpoint,
+            headroom,
+            reserve,
+            has_started_rewrite: false,
+            rewrite_failed_at: None,
+        }
     }
-    Ok(())
-}
 
-/// Runs for as long as the store does.
-pub async fn guard(dir: &Path, endpoint: &Endpoint, headroom: &Headroom) -> ! {
-    let (mut link, mut rewrites) = (None, Rewrites::default());
-    loop {
-        if let Err(outage) = look(dir, endpoint, headroom, &mut link, &mut rewrites).await {
+    /// Runs for as long as the store does.
+    pub async fn run(mut self) -> ! {
+        loop {
+            let Err(outage) = self.use_one_link().await;
             tracing::debug!(%outage, "cannot look after the store's disk");
-        }
-        sleep(SHORTEST_INTERVAL).await;
-        let is_roomy = headroom.last_reading().bytes > 4 * USUAL_REWRITE;
-        if is_roomy {
-            let _ = timeout(USUAL_INTERVAL, headroom.is_wanted()).await;
+            sleep(SHORTEST_INTERVAL).await;
         }
     }
-}
 
-async fn look(
-    dir: &Path,
-    endpoint: &Endpoint,
-    headroom: &Headroom,
-    kept: &mut Option<Link>,
-    rewrites: &mut Rewrites,
-) -> Result<(), Outage> {
-    let link = match kept.take().filter(Link::is_open) {
-        Some(link) => kept.insert(link),
-        None => kept.insert(Link::open(endpoint.node(&Address::Only)).await?),
-    };
-    let info = Info::parse(link.ask("INFO", &["memory", "persistence"]).await?)?;
-    let snapshot = info.number("aof_base_size");
-    let measure = || {
-        let appended = info.number("aof_current_size").saturating_sub(snapshot);
-        io::Result::Ok(Sizes {
-            free: free_bytes(dir)?,
-            memory: info.memory_used(),
-            snapshot,
-            appended,
+    async fn use_one_link(&mut self) -> Result<Infallible, Outage> {
+        let link = Link::open(self.endpoint.node(&Address::Only)).await?;
+        loop {
+            let reading = self.look(&link).await?;
+            self.headroom.publish(reading);
+            self.reserve.replenish(reading.bytes)?;
+            sleep(SHORTEST_INTERVAL).await;
+            if reading.bytes > 4 * USUAL_REWRITE {
+                let _ = timeout(USUAL_INTERVAL, self.headroom.is_wanted()).await;
+            }
+        }
+    }
+
+    async fn look(&mut self, link: &Link) -> Result<Reading, Outage> {
+        let info = Info::parse(link.ask("INFO", &["memory", "persistence"]).await?)?;
+        let (snapshot, log) = (info.number("aof_base_size"), info.number("aof_current_size"));
+        if free_bytes(self.dir)? < SLICE {
+            self.reserve.give_up_slice(log)?;
+        }
+        let (free, memory) = (free_bytes(self.dir)?, info.memory_used());
+        let sizes = Sizes { free, memory, snapshot, appended: log.saturating_sub(snapshot) };
+        let mut is_rewriting = info.is_rewriting();
+        if !is_rewriting && self.may_rewrite(&info) && self.prepare_rewrite(sizes)? {
+            self.has_started_rewrite = true;
+            is_rewriting = link.ask("BGREWRITEAOF", &[]).await.is_ok();
+        }
+        Ok(Reading {
+            bytes: sizes.headroom(),
+            free,
+            kept_free: sizes.kept_free(),
+            is_exhausted: free < LAST_BYTES,
+            may_grow_soon: is_rewriting,
         })
-    };
-    let mut sizes = measure()?;
-    let mut is_rewriting = info.is_rewriting();
-    // A rewrite's own file takes the room that was kept for it.
-    if sizes.free < MARGIN / 2 || (sizes.slack() == 0 && !is_rewriting) {
-        release_reserve(dir);
-        sizes = measure()?;
     }
-    if !is_rewriting && rewrites.may_start(&info) && sizes.calls_for_a_rewrite() {
-        rewrites.was_started = true;
-        is_rewriting = link.ask("BGREWRITEAOF", &[]).await.is_ok();
+
+    /// Call when none is under way.
+    fn may_rewrite(&mut self, info: &Info) -> bool {
+        if std::mem::take(&mut self.has_started_rewrite)
+            && info.get("aof_last_bgrewrite_status") == "err"
+        {
+            self.rewrite_failed_at = Some(Instant::now());
+            tracing::error!(
+                "the embedded store failed to rewrite its log, which grows until it does; \
+                 a rewrite needs as much free memory and disk as the store uses"
+            );
+        }
+        self.rewrite_failed_at.is_none_or(|at| at.elapsed() >= AFTER_A_FAILED_REWRITE)
     }
-    headroom.publish(Reading {
-        bytes: sizes.headroom(),
-        free: sizes.free,
-        is_exhausted: sizes.free < LAST_BYTES,
-        may_grow_soon: is_rewriting,
-    });
-    Ok(keep_reserve(dir, sizes.headroom())?)
+
+    /// Returns whether one should start.
+    fn prepare_rewrite(&self, sizes: Sizes) -> io::Result<bool> {
+        if sizes.slack() == 0 {
+            let with_reserve = Sizes { free: sizes.free + self.reserve.bytes(), ..sizes };
+            let is_worth_it = with_reserve.calls_for_a_rewrite();
+            return is_worth_it.then(|| self.reserve.shrink_to(0)).transpose().map(|_| is_worth_it);
+        }
+        if !LogDir::of_store(self.dir).has_all_its_files()? {
+            tracing::error!(
+                "files of the store's log were removed; writing them again from memory"
+            );
+            return Ok(true);
+        }
+        Ok(sizes.calls_for_a_rewrite())
+    }
 }
 
 #[cfg(test)]

@@ -96,6 +96,13 @@ impl LogDir {
         Ok(parts.filter(|parts| text.ends_with('\n') && starts_well(parts)))
     }
 
+    pub fn has_all_its_files(&self) -> io::Result<bool> {
+        let present = self.present_parts()?;
+        Ok(self
+            .listed_parts()?
+            .is_some_and(|parts| parts.iter().all(|part| present.contains(part))))
+    }
+
     pub fn snapshot_header(&self) -> io::Result<Option<Header>> {
         Ok(self.listed_parts()?.and_then(|parts| Header::read(&self.path_of(*parts.first()?))))
     }

@@ -8,6 +8,7 @@ mod engine;
 mod files;
 mod process;
 mod repair;
+mod reserve;
 mod snapshot;
 
 use std::{
@@ -147,13 +148,13 @@ impl EmbeddedStore {
         running: Running,
         stop: &CancellationToken,
     ) -> Result<(), OpenError> {
-        let (Running(mut process), endpoint, mut delay) = (running, self.endpoint(), RESTART_DELAY);
+        let (Running(mut process), mut delay) = (running, RESTART_DELAY);
         loop {
             let started = Instant::now();
             let status = tokio::select! {
                 status = process.exit() => status,
                 () = stop.cancelled() => break,
-                never = disk::guard(&self.dir, &endpoint, &self.headroom) => never,
+                never = disk::Guard::new(&self.dir, self.endpoint(), &self.headroom).run() => never,
             };
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             let last_words = process.last_words().await;
