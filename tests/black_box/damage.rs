@@ -191,12 +191,14 @@ async fn a_first_start_that_failed_does_not_count_as_having_held_data() {
 }
 
 #[tokio::test]
-async fn a_secret_that_is_missing_or_empty_is_named_and_not_replaced_unasked() {
+async fn a_secret_that_is_missing_or_wrong_is_named_and_not_replaced_unasked() {
     let (mut server, queue) = stopped_with_messages().await;
     let secret = path(&server, "secret");
     let phrases = [secret.to_str().unwrap(), "`usher replace-secret`"];
-    fs::write(&secret, "").unwrap();
-    assert_mentions(&server.refusal_to_start_again().await, &phrases);
+    for wrong in ["", "the-secret-of-another-store"] {
+        fs::write(&secret, wrong).unwrap();
+        assert_mentions(&server.refusal_to_start_again().await, &phrases);
+    }
     fs::remove_file(&secret).unwrap();
     assert_mentions(&server.refusal_to_start_again().await, &phrases);
     assert!(!secret.exists());

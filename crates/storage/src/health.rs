@@ -154,7 +154,11 @@ async fn probe(redis: &Connection, key: String) -> Probe {
 fn weakness(redis: &Connection) -> Option<Outage> {
     let primaries = redis.primaries().ok()?;
     let crash_loop = |primary: &Arc<Primary>| {
-        let outage = || Cause::Restarting.because("its own log says why").at(&primary.address);
+        let outage = || {
+            Cause::Restarting
+                .because("its process has changed three times in 30 seconds")
+                .at(&primary.address)
+        };
         primary.vitals().is_crash_looping().then(outage)
     };
     let full_memory = |primary: &Arc<Primary>| {

@@ -113,6 +113,13 @@ impl<'a> Access<'a> {
             (Some(OpenError::Emptied), None) => anyhow!(
                 "{error}. Restore it from a backup, or start the server again to go on with what is left"
             ),
+            (Some(OpenError::OtherSecret), Some(data_dir)) if self.settings.secret().is_none() => {
+                anyhow!(
+                    "{} is not the secret that this store was set up with. Put the right one there, or give \
+                 it as USHER_SECRET. If it is lost, `usher replace-secret` makes a new one",
+                    data_dir.path(SECRET_FILE).display()
+                )
+            }
             _ => error,
         }
     }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 use usher_storage::{
-    Endpoint, Secret, Store,
+    Durability, Endpoint, Secret, Store,
     embedded::{Backup, START_AFRESH, back_up_embedded},
 };
 
@@ -44,7 +44,8 @@ pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
         (given_or_kept(secret, SECRET_FILE)?, given_or_kept(admin_token, ADMIN_TOKEN_FILE)?);
     // A backup with the wrong secret could not be opened.
     let signing = Secret::new(&secret);
-    let store = Store::new(&endpoint, settings.durability, &signing);
+    // The running server has already checked its own store.
+    let store = Store::new(&endpoint, Durability::Relaxed, &signing);
     store.connect(true).await?;
     store.migrate(&signing).await?;
 

@@ -32,7 +32,7 @@ impl Connection {
                 Cause::NoReplica if since.elapsed() >= REPLICA_WAIT => {
                     return Err(OpenError::Unfit(outage.detail));
                 }
-                Cause::Unfit | Cause::NotPrimary | Cause::Misconf => {
+                Cause::Unfit | Cause::NotPrimary => {
                     return Err(OpenError::Unfit(outage.detail));
                 }
                 Cause::Unreachable | Cause::Silent | Cause::Rejected => return Err(outage.into()),

@@ -5,7 +5,7 @@ use std::fmt;
 use tokio::time::Instant;
 use usher_domain::{Error, ErrorKind};
 
-use super::link::CUT_BY_CLUSTERDOWN;
+use super::{Address, link::CUT_BY_CLUSTERDOWN};
 
 const REFUSED_TRANSACTION: &str = "EXECABORT Transaction discarded because of: ";
 
@@ -137,8 +137,13 @@ impl From<std::io::Error> for Outage {
 
 impl Outage {
     #[must_use]
-    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Self { detail: format!("{place}: {}", self.detail), ..self }
+    pub(crate) fn at(self, node: &Address) -> Self {
+        if *node == Address::Only { self } else { self.about(node) }
+    }
+
+    #[must_use]
+    pub(super) fn about(self, subject: impl fmt::Display) -> Self {
+        Self { detail: format!("{subject}: {}", self.detail), ..self }
     }
 
     /// An outage keeps its start when its cause changes.
@@ -176,10 +181,10 @@ impl From<fred::error::Error> for Failure {
 
 impl Failure {
     #[must_use]
-    pub(super) fn at(self, place: impl fmt::Display) -> Self {
+    pub(super) fn at(self, node: &Address) -> Self {
         match self {
-            Self::Refused(outage) => Self::Refused(outage.at(place)),
-            Self::InDoubt(outage) => Self::InDoubt(outage.at(place)),
+            Self::Refused(outage) => Self::Refused(outage.at(node)),
+            Self::InDoubt(outage) => Self::InDoubt(outage.at(node)),
             Self::Overloaded => self,
         }
     }
@@ -188,7 +193,9 @@ impl Failure {
     #[must_use]
     pub(super) fn in_running(self, operation: &str) -> Self {
         match self {
-            Self::InDoubt(Outage { cause: Cause::Rejected, .. }) => self.at(operation),
+            Self::InDoubt(outage) if outage.cause == Cause::Rejected => {
+                Self::InDoubt(outage.about(operation))
+            }
             _ => self,
         }
     }

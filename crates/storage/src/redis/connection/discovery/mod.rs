@@ -186,7 +186,7 @@ impl Discovery {
                 let Some(report) = reports.get_mut(&server) else { return };
                 match outcome {
                     Ok(view) => *report = Report { view: Some(view), failure: None },
-                    Err(outage) => report.failure = Some(outage.at(self.describe(&server))),
+                    Err(outage) => report.failure = Some(outage.about(self.describe(&server))),
                 }
             });
             sleep(SHORTEST_INTERVAL).await;
