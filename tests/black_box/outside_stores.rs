@@ -1,5 +1,7 @@
 //! Which outside stores a server accepts, waits for, and gives up on.
 
+use std::{io::Write, net::TcpStream};
+
 use crate::support::*;
 
 #[tokio::test]
@@ -91,11 +93,10 @@ async fn nothing_is_acknowledged_until_a_new_log_is_complete() {
     let refusal = server.admin().post("/admin/tenants", json!({"name": "team"})).await;
     assert_mentions(&refusal.expect_problem(503, "store_unavailable"), &["append-only file"]);
 
-    let restart_the_log = |delay| {
-        redis.call(&["CONFIG", "SET", "appendonly", "no", "rdb-key-save-delay", delay]);
-        redis.call(&["CONFIG", "SET", "appendonly", "yes"]);
-    };
-    restart_the_log("0");
+    // In one packet, so that the server never sees the log off.
+    let again = b"CONFIG SET appendonly no rdb-key-save-delay 0\r\nCONFIG SET appendonly yes\r\n";
+    let mut operator = TcpStream::connect(redis.nodes[0].address()).unwrap();
+    operator.write_all(again).unwrap();
     server.wait_until_ready().await;
 
     // Later rewrites are safe, also across a new connection.

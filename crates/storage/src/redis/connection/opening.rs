@@ -8,8 +8,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Cause, Connection, Outage, RETRY_DELAY, routes};
 use crate::OpenError;
 
-/// How long a start waits for replicas that are still syncing.
-const REPLICA_WAIT: Duration = Duration::from_secs(10);
+/// How long a start waits for replicas that are still syncing, or for a store that is slow.
+const GRACE: Duration = Duration::from_secs(10);
 
 impl Connection {
     /// Returns once every primary has passed its checks. Upkeep runs on the caller's runtime.
@@ -29,13 +29,14 @@ impl Connection {
                 Cause::Starting => {}
                 // The one voter that has answered so far may be out of date.
                 _ if !shared.terms.discovery.has_heard_from_all() => {}
-                Cause::NoReplica if since.elapsed() >= REPLICA_WAIT => {
+                Cause::NoReplica if since.elapsed() >= GRACE => {
                     return Err(OpenError::Unfit(outage.detail));
                 }
                 Cause::Unfit | Cause::NotPrimary => {
                     return Err(OpenError::Unfit(outage.detail));
                 }
-                Cause::Unreachable | Cause::Silent | Cause::Rejected => return Err(outage.into()),
+                Cause::Silent if since.elapsed() >= GRACE => return Err(outage.into()),
+                Cause::Unreachable | Cause::Rejected => return Err(outage.into()),
                 _ if is_news => tracing::warn!("waiting: {outage}"),
                 _ => {}
             }
