@@ -14,6 +14,7 @@ mod parking;
 pub mod queues;
 mod redis;
 pub mod rooms;
+mod sealer;
 mod secret;
 mod store;
 pub mod tenants;
@@ -28,5 +29,6 @@ pub use redis::{
     embedded,
     reply::if_found,
 };
+pub use sealer::{Layout, Sealer};
 pub use secret::{Secret, Signer};
 pub use store::{OpenError, Store, TenantStore};

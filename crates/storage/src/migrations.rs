@@ -13,7 +13,7 @@ use crate::{
 static STEPS: [&Script; 1] = [script!("../../../migrations/0001-claim-store.lua")];
 
 fn fingerprint_of(secret: &Secret) -> String {
-    hex::encode(secret.signer("fingerprint").sign(&[]))
+    hex::encode(secret.signer("fingerprint").sign([]))
 }
 
 pub async fn replace_secret(redis: &Connection, secret: &Secret) -> Result<bool, OpenError> {

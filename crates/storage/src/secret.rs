@@ -13,7 +13,7 @@ impl Secret {
 
     /// Signatures made for one purpose say nothing about those for another.
     pub fn signer(&self, purpose: &'static str) -> Signer {
-        Signer::new(&self.0.sign(&[purpose.as_bytes()]))
+        Signer::new(&self.0.sign([purpose.as_bytes()]))
     }
 }
 
@@ -28,16 +28,20 @@ impl Signer {
     }
 
     /// Signs the parts joined together, so all but one must have a fixed length or a terminator.
-    pub fn sign(&self, parts: &[&[u8]]) -> [u8; 32] {
+    pub fn sign<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
         self.over(parts).finalize().into_bytes().into()
     }
 
     /// Checks the first `N` bytes of a signature, in constant time.
-    pub fn verify<const N: usize>(&self, parts: &[&[u8]], tag: &[u8; N]) -> bool {
+    pub fn verify<'a, const N: usize>(
+        &self,
+        parts: impl IntoIterator<Item = &'a [u8]>,
+        tag: &[u8; N],
+    ) -> bool {
         self.over(parts).verify_truncated_left(tag).is_ok()
     }
 
-    fn over(&self, parts: &[&[u8]]) -> Hmac<Sha256> {
-        parts.iter().fold(self.0.clone(), Mac::chain_update)
+    fn over<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> Hmac<Sha256> {
+        parts.into_iter().fold(self.0.clone(), Mac::chain_update)
     }
 }

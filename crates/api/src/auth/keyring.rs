@@ -81,7 +81,7 @@ impl Keyring {
 
     /// Derived, so never stored. Hex is safe in the broker URLs where clients put it.
     pub fn sqs_secret(&self, id: &KeyId) -> String {
-        hex::encode(&self.sqs_secrets.sign(&[id.as_str().as_bytes()])[..20])
+        hex::encode(&self.sqs_secrets.sign([id.as_str().as_bytes()])[..20])
     }
 
     /// Call after revoking a key, so that this server obeys at once, even if the store's reply was lost.

@@ -1,30 +1,29 @@
 //! The four things that a room signs. Each is bound to its purpose, tenant, room and visitor.
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{DateTime, TimeDelta, Utc};
 use usher_domain::rooms::UserId;
 use usher_storage::{
-    Secret, Signer,
+    Layout, Sealer, Secret,
     rooms::{Purpose, RoomStore, Session},
 };
 
-const TAG_BYTES: usize = 16;
 const TICKET_LIFETIME: TimeDelta = TimeDelta::minutes(1);
 
 pub struct Tokens {
-    places: Signer,
-    passes: Signer,
-    tickets: Signer,
-    links: Signer,
+    places: Sealer,
+    passes: Sealer,
+    tickets: Sealer,
+    links: Sealer,
 }
 
 impl Tokens {
     pub fn new(secret: &Secret) -> Self {
+        let sealer = |purpose| Sealer::new(secret, purpose, Layout::TagFirst);
         Self {
-            places: secret.signer("room place"),
-            passes: secret.signer("room pass"),
-            tickets: secret.signer("room ticket"),
-            links: secret.signer("room link"),
+            places: sealer("room place"),
+            passes: sealer("room pass"),
+            tickets: sealer("room ticket"),
+            links: sealer("room link"),
         }
     }
 
@@ -92,24 +91,20 @@ fn is_ahead(timestamp: [u8; 8]) -> bool {
     i64::from_be_bytes(timestamp) > Utc::now().timestamp()
 }
 
-fn signed_parts<'a>(room: &'a RoomStore, payload: &'a [u8]) -> [&'a [u8]; 4] {
-    [room.tenant_id().as_str().as_bytes(), room.name().as_str().as_bytes(), b"\0", payload]
+fn context(room: &RoomStore) -> [&[u8]; 3] {
+    [room.tenant_id().as_str().as_bytes(), room.name().as_str().as_bytes(), b"\0"]
 }
 
-fn seal(signer: &Signer, room: &RoomStore, claims: &[u8], visitor: &UserId) -> String {
-    let payload = [claims, visitor.as_str().as_bytes()].concat();
-    let signature = signer.sign(&signed_parts(room, &payload));
-    BASE64_URL_SAFE_NO_PAD.encode([&signature[..TAG_BYTES], &payload].concat())
+fn seal(sealer: &Sealer, room: &RoomStore, claims: &[u8], visitor: &UserId) -> String {
+    sealer.seal(&[claims, visitor.as_str().as_bytes()].concat(), &context(room))
 }
 
 fn open<const N: usize>(
-    signer: &Signer,
+    sealer: &Sealer,
     room: &RoomStore,
     text: &str,
 ) -> Option<([u8; N], UserId)> {
-    let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
-    let (tag, payload) = bytes.split_first_chunk::<TAG_BYTES>()?;
-    let (claims, visitor) = payload.split_first_chunk()?;
-    signer.verify(&signed_parts(room, payload), tag).then_some(())?;
+    let opened = sealer.open(text, &context(room))?;
+    let (claims, visitor) = opened.split_first_chunk()?;
     Some((*claims, str::from_utf8(visitor).ok()?.parse().ok()?))
 }

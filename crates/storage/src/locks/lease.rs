@@ -3,7 +3,6 @@
 
 use std::str::FromStr;
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
 use usher_domain::{
@@ -18,10 +17,6 @@ use crate::redis::{
     reply::{Reply, binary, millis, unexpected},
     script::script,
 };
-
-/// Keeps a token from beginning with `-`, which command lines would take for an option.
-const PREFIX: &str = "l";
-const TAG_BYTES: usize = 16;
 
 #[derive(Debug, Clone, Copy)]
 pub struct ClaimId([u8; 16]);
@@ -101,21 +96,16 @@ impl LockStore {
 
     pub(super) fn seal(&self, id: ClaimId, fence: u64) -> String {
         let claims = [&id.0[..], &fence.to_be_bytes()].concat();
-        let signature = self.shared().lease_signer.sign(&[&claims, self.address().as_bytes()]);
-        [PREFIX, &BASE64_URL_SAFE_NO_PAD.encode([&claims, &signature[..TAG_BYTES]].concat())]
-            .concat()
+        self.shared().leases.seal(&claims, &[self.address().as_bytes()])
     }
 
     /// The claim's id and its fencing token, as arguments.
     fn open(&self, token: &str) -> Result<[Value; 2]> {
         let opened = || {
-            let bytes = BASE64_URL_SAFE_NO_PAD.decode(token.trim().strip_prefix(PREFIX)?).ok()?;
-            let (claims, tag) = bytes.split_last_chunk::<TAG_BYTES>()?;
+            let claims = self.shared().leases.open(token, &[self.address().as_bytes()])?;
             let (id, fence) = claims.split_first_chunk()?;
             let fence = u64::from_be_bytes(fence.try_into().ok()?);
-            let is_genuine =
-                self.shared().lease_signer.verify(&[claims, self.address().as_bytes()], tag);
-            is_genuine.then(|| [ClaimId(*id).text().into(), fence.to_string().into()])
+            Some([ClaimId(*id).text().into(), fence.to_string().into()])
         };
         opened().ok_or_else(lost)
     }

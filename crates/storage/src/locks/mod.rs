@@ -13,7 +13,7 @@ use usher_domain::{
 pub use self::acquire::{Acquire, Granted};
 pub(crate) use self::watch::watch;
 use crate::{
-    Listing, Secret, Signer, TenantStore,
+    Layout, Listing, Sealer, Secret, TenantStore,
     keys::Kind,
     parking::Parking,
     redis::{
@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     pub parked_claims: Parking,
     parked_locks: Parking,
     mailboxes: hand_over::Mailboxes,
-    lease_signer: Signer,
+    leases: Sealer,
 }
 
 impl Shared {
@@ -44,7 +44,7 @@ impl Shared {
             parked_claims: Parking::default(),
             parked_locks: Parking::default(),
             mailboxes: hand_over::Mailboxes::default(),
-            lease_signer: secret.signer("lock lease"),
+            leases: Sealer::new(secret, "lock lease", Layout::Lettered('l')),
         }
     }
 }

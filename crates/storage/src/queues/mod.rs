@@ -24,7 +24,7 @@ pub use self::{
     peek::Page, receive::Receive, redrive::Redriven,
 };
 use crate::{
-    Secret, Signer, Store, TenantStore,
+    Layout, Sealer, Secret, Store, TenantStore,
     keys::{self, Kind},
     redis::{
         Key, Value,
@@ -41,7 +41,7 @@ pub(crate) struct Shared {
     consumers: Coalescer<consume::ConsumeCall>,
     visibility_changes: Coalescer<acknowledge::VisibilityCall>,
     known_settings: send::KnownSettings,
-    receipt_signer: Signer,
+    receipts: Sealer,
 }
 
 impl Shared {
@@ -51,7 +51,7 @@ impl Shared {
             consumers: Coalescer::default(),
             visibility_changes: Coalescer::default(),
             known_settings: send::KnownSettings::default(),
-            receipt_signer: secret.signer("receipt"),
+            receipts: Sealer::new(secret, "receipt", Layout::Lettered('r')),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! A receipt names one delivery of one message. It is signed for its tenant and queue, so it
 //! cannot be guessed, and a forged one is told apart from one whose message is already deleted.
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use bytes::{BufMut, Bytes};
 use usher_domain::{Error, ErrorKind, Result, queues::Dialect};
 use uuid::Uuid;
@@ -9,12 +8,8 @@ use uuid::Uuid;
 use super::{QueueStore, Token};
 use crate::redis::{Value, reply::unexpected};
 
-/// Keeps a receipt from beginning with `-`, which command lines would take for an option.
-const PREFIX: char = 'r';
 const CLAIM_BYTES: usize = 32;
-const TAG_BYTES: usize = 16;
 const PACKED_BYTES: usize = CLAIM_BYTES + 5;
-const SEALED_BYTES: usize = CLAIM_BYTES + TAG_BYTES;
 
 /// A queue's generation, a message's id, and a lease.
 #[derive(Clone, Copy)]
@@ -33,30 +28,17 @@ impl Receipt {
     }
 
     pub fn seal(&self, queue: &QueueStore) -> String {
-        let signature = queue.shared().receipt_signer.sign(&self.signed_parts(queue));
-        let (mut sealed, mut handle) = ([0; SEALED_BYTES], String::with_capacity(2 * SEALED_BYTES));
-        sealed[..CLAIM_BYTES].copy_from_slice(&self.0);
-        sealed[CLAIM_BYTES..].copy_from_slice(&signature[..TAG_BYTES]);
-        handle.push(PREFIX);
-        BASE64_URL_SAFE_NO_PAD.encode_string(sealed, &mut handle);
-        handle
+        queue.shared().receipts.seal(&self.0, &context(queue))
     }
 
     pub fn open(handle: &str, queue: &QueueStore) -> Result<Self> {
-        let opened = || {
-            let (text, mut sealed) = (handle.trim().strip_prefix(PREFIX)?, [0; SEALED_BYTES]);
-            let length = BASE64_URL_SAFE_NO_PAD.decode_slice(text, &mut sealed).ok()?;
-            let (claim, tag) = sealed[..length].split_first_chunk()?;
-            let (receipt, tag): (_, &[u8; TAG_BYTES]) = (Self(*claim), tag.try_into().ok()?);
-            let signer = &queue.shared().receipt_signer;
-            signer.verify(&receipt.signed_parts(queue), tag).then_some(receipt)
-        };
-        opened().ok_or_else(invalid)
+        let claim = queue.shared().receipts.open(handle, &context(queue));
+        claim.and_then(|claim| claim.try_into().ok()).map(Self).ok_or_else(invalid)
     }
+}
 
-    fn signed_parts<'a>(&'a self, queue: &'a QueueStore) -> [&'a [u8]; 3] {
-        [&self.0, queue.tenant.id.as_str().as_bytes(), queue.name.as_str().as_bytes()]
-    }
+fn context(queue: &QueueStore) -> [&[u8]; 2] {
+    [queue.tenant.id.as_str().as_bytes(), queue.name.as_str().as_bytes()]
 }
 
 /// Receipts as `lua/lib/receipts.lua` reads them.

@@ -154,9 +154,9 @@ impl Signature {
         let scope = [&self.timestamp[..8], &self.region, "sqs", "aws4_request"];
         let first_key = Signer::new(format!("AWS4{secret}").as_bytes());
         let key =
-            scope.iter().fold(first_key, |key, part| Signer::new(&key.sign(&[part.as_bytes()])));
+            scope.iter().fold(first_key, |key, part| Signer::new(&key.sign([part.as_bytes()])));
         let digest = hex::encode(Sha256::digest(canonical));
         let signed = [ALGORITHM, &self.timestamp, &scope.join("/"), &digest].join("\n");
-        key.verify(&[signed.as_bytes()], &self.tag)
+        key.verify([signed.as_bytes()], &self.tag)
     }
 }
