@@ -87,7 +87,7 @@ async fn acquire_lock(
     }
     let wait = Duration::from_secs(wait_seconds.map_or(0, WaitSeconds::get).into());
     let granted = lock.acquire(Acquire { wait, lease, capacity, request_id }).await?;
-    caller.check_again().await?;
+    caller.state.keyring.check_again(&caller.grant).await?;
     Ok(Json(granted.deliver()))
 }
 

@@ -100,22 +100,14 @@ impl Keyring {
         known.changed_at = Instant::now();
     }
 
-    pub async fn authenticate(
-        &self,
-        presented: &[u8],
-        any_of: &[Scope],
-    ) -> Result<(KeyId, TenantStore)> {
+    /// Which key the caller has proved that it holds.
+    pub async fn authenticate(&self, presented: &[u8]) -> Result<KeyId> {
         let key = ApiKey::parse(presented).ok_or_else(unknown_key)?;
         let entry = self.find(&key.id).await?;
         if !self.verify(&key, &entry).await? {
             return Err(unknown_key());
         }
-        Ok((key.id, self.admit(&entry.credential, any_of)?))
-    }
-
-    /// For a caller who has already proved that it holds the key.
-    pub async fn authorize(&self, id: &KeyId, any_of: &[Scope]) -> Result<TenantStore> {
-        self.admit(&self.find(id).await?.credential, any_of)
+        Ok(key.id)
     }
 
     /// Whose key it is, which is no proof that the caller holds it.
@@ -123,7 +115,8 @@ impl Keyring {
         Ok(self.find(id).await?.credential.tenant.clone())
     }
 
-    fn admit(&self, credential: &Credential, any_of: &[Scope]) -> Result<TenantStore> {
+    pub(super) async fn authorize(&self, id: &KeyId, any_of: &[Scope]) -> Result<TenantStore> {
+        let credential = &self.find(id).await?.credential;
         if !credential.tenant_is_active {
             return Err(ErrorKind::TenantInactive.because("this key's tenant is deactivated"));
         }

@@ -2,6 +2,7 @@
 //! ever holds a tenant id that did not come from a credential.
 
 mod api_key;
+mod grant;
 mod keyring;
 
 use std::{
@@ -19,7 +20,7 @@ use usher_domain::{
 };
 use usher_storage::{TenantStore, queues::QueueStore};
 
-pub use self::{api_key::from_64_hex_digits, keyring::Keyring};
+pub use self::{api_key::from_64_hex_digits, grant::Grant, keyring::Keyring};
 use crate::{
     State,
     http::{ApiError, ApiResult, Peer, RequestId, path_parameter},
@@ -132,7 +133,7 @@ pub struct Caller<P> {
     pub tenant: TenantStore,
     pub request: HttpRequest,
     pub state: Data<State>,
-    key_id: KeyId,
+    pub grant: Grant,
     permit: PhantomData<P>,
 }
 
@@ -142,21 +143,16 @@ impl<P: Permit> Caller<P> {
         Ok(self.tenant.queue(path_parameter(&self.request, "queueName")?))
     }
 
-    /// For after a wait, which may have outlasted the key.
-    pub async fn check_again(&self) -> Result<()> {
-        self.state.keyring.authorize(&self.key_id, P::ANY_OF).await.map(drop)
-    }
-
     async fn check(request: HttpRequest) -> Result<Self> {
         let state = State::of(&request)?;
         let header = request.headers().get("x-api-key").map(|value| value.as_bytes());
         let presented = header.or_else(|| bearer_token(&request)).ok_or_else(|| {
             ErrorKind::Unauthorized.because("send a tenant's API key as `X-API-Key: sk-…`")
         })?;
-        let (key_id, tenant) = state.keyring.authenticate(presented, P::ANY_OF).await?;
-        tenant.count_request().await?;
+        let key_id = state.keyring.authenticate(presented).await?;
+        let (grant, tenant) = state.keyring.grant::<P>(key_id).await?;
         request.extensions_mut().insert(tenant.id().clone());
-        Ok(Self { tenant, request, key_id, state, permit: PhantomData })
+        Ok(Self { tenant, request, grant, state, permit: PhantomData })
     }
 }
 

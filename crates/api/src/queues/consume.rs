@@ -83,10 +83,8 @@ pub async fn receive_messages(
     let (outcomes, leased) =
         queue.delete_and_receive(request.delete.iter().flat_map(texts), &receive).await?;
     let deleted = request.delete.is_some().then(|| results_of(outcomes));
-    if !leased.is_empty() {
-        caller.check_again().await?;
-    }
-    let reply = bulk_json(&Received { messages: leased.deliver()?, deleted })?;
+    let messages = caller.state.keyring.deliver(&caller.grant, leased).await?;
+    let reply = bulk_json(&Received { messages, deleted })?;
     Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
 }
 

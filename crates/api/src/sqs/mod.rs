@@ -25,7 +25,7 @@ use self::{
 };
 use crate::{
     State,
-    auth::Permit,
+    auth::{Grant, Permit},
     http::{FREE_BYTES, RequestId, declared_length, read_bytes},
 };
 
@@ -48,6 +48,7 @@ struct Call {
 /// A call whose key is live and has the scope for it.
 struct Caller<'a> {
     call: &'a Call,
+    grant: Grant,
     tenant: TenantStore,
 }
 
@@ -105,8 +106,8 @@ impl Call {
     }
 
     async fn caller<P: Permit>(&self) -> usher_domain::Result<Caller<'_>> {
-        let tenant = self.state.keyring.authorize(&self.key_id, P::ANY_OF).await?;
-        Ok(Caller { call: self, tenant })
+        let (grant, tenant) = self.state.keyring.grant::<P>(self.key_id.clone()).await?;
+        Ok(Caller { call: self, grant, tenant })
     }
 
     async fn run<P: Permit, I: DeserializeOwned, O: Serialize>(
@@ -114,7 +115,6 @@ impl Call {
         operation: impl AsyncFnOnce(&Caller<'_>, I) -> SqsResult<O>,
     ) -> SqsResult<HttpResponse> {
         let caller = self.caller::<P>().await?;
-        caller.tenant.count_request().await?;
         self.reply(&operation(&caller, self.input.parameters()?).await?)
     }
 

@@ -101,15 +101,10 @@ async fn attempt(
     receive: &Receive,
 ) -> SqsResult<Vec<WireMessage>> {
     let caller = call.caller::<may::Receive>().await?;
-    caller.tenant.count_request().await?;
     let queue = caller.queue(input.queue_url.as_deref())?;
-    let leased = queue.receive(receive).await?;
-    if leased.is_empty() {
-        return Ok(Vec::new());
-    }
-    // The wait may have outlasted the key.
-    let caller = call.caller::<may::Receive>().await?;
-    Ok(leased.deliver()?.into_iter().map(|delivery| input.present(&caller, delivery)).collect())
+    let deliveries =
+        call.state.keyring.deliver(&caller.grant, queue.receive(receive).await?).await?;
+    Ok(deliveries.into_iter().map(|delivery| input.present(&caller, delivery)).collect())
 }
 
 impl ReceiveMessage {
