@@ -1,30 +1,24 @@
 //! Makes and checks keys. A key costs one argon2 check per server, and one read a second.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use tokio::{
-    sync::{Mutex, Semaphore},
-    time::{Instant, timeout},
-};
+use tokio::{sync::Semaphore, time::timeout};
 use usher_domain::{
     Error, ErrorKind, Result,
     tenants::{KeyId, NewKey, Scope, TenantId},
 };
 use usher_storage::{
     Secret, Signer, Store, TenantStore,
-    tenants::{Credential, KeyRecord, Remembered},
+    tenants::{KeyRecord, Remembered},
 };
 
-use super::api_key::ApiKey;
+use super::{
+    api_key::ApiKey,
+    known_keys::{Entry, KnownKeys},
+};
 
-const REMEMBERED_KEYS: usize = 100_000;
 /// A flood of made-up keys waits here, and not in the store, where it would delay everyone.
 const CONCURRENT_FIRST_LOOKUPS: usize = 16;
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
@@ -32,28 +26,10 @@ const CONCURRENT_HASHES: usize = 4;
 
 pub struct Keyring {
     store: Store,
-    known: RwLock<Known>,
+    known: KnownKeys,
     hashing: Arc<Semaphore>,
     first_lookups: Semaphore,
     sqs_secrets: Signer,
-}
-
-struct Known {
-    keys: HashMap<KeyId, Remembered<Arc<Entry>>>,
-    /// A read that began before this server last changed a key or a tenant may be out of date.
-    changed_at: Instant,
-}
-
-struct Entry {
-    credential: Credential,
-    proof: Arc<Proof>,
-}
-
-#[derive(Default)]
-struct Proof {
-    /// The digest of the secret, once argon2 has vouched for it.
-    digest: OnceLock<[u8; 32]>,
-    checking: Mutex<()>,
 }
 
 fn unknown_key() -> Error {
@@ -64,7 +40,7 @@ impl Keyring {
     pub fn new(store: Store, secret: &Secret) -> Self {
         Self {
             store,
-            known: RwLock::new(Known { keys: HashMap::new(), changed_at: Instant::now() }),
+            known: KnownKeys::new(),
             hashing: Arc::new(Semaphore::new(CONCURRENT_HASHES)),
             first_lookups: Semaphore::new(CONCURRENT_FIRST_LOOKUPS),
             sqs_secrets: secret.signer("sqs secret"),
@@ -86,18 +62,12 @@ impl Keyring {
 
     /// Call after revoking a key, so that this server obeys at once, even if the store's reply was lost.
     pub fn forget_key(&self, id: &KeyId) {
-        self.forget(|credential| credential.key.id == *id);
+        self.known.forget(|credential| credential.key.id == *id);
     }
 
     /// Likewise, after changing or deleting a tenant.
     pub fn forget_tenant(&self, id: &TenantId) {
-        self.forget(|credential| credential.tenant == *id);
-    }
-
-    fn forget(&self, is_outdated: impl Fn(&Credential) -> bool) {
-        let mut known = self.known.write();
-        known.keys.retain(|_, entry| !is_outdated(&entry.value.credential));
-        known.changed_at = Instant::now();
+        self.known.forget(|credential| credential.tenant == *id);
     }
 
     /// Which key the caller has proved that it holds.
@@ -129,7 +99,7 @@ impl Keyring {
     }
 
     async fn find(&self, id: &KeyId) -> Result<Arc<Entry>> {
-        let last = self.known.read().keys.get(id).cloned();
+        let last = self.known.get(id);
         if let Some(entry) = last.as_ref().filter(|entry| entry.is_fresh()) {
             return Ok(entry.value.clone());
         }
@@ -143,30 +113,18 @@ impl Keyring {
             let Some(credential) = self.store.credential(id, patience).await? else {
                 return Ok(None);
             };
-            let proof = self.known.read().keys.get(id).map(|kept| kept.value.proof.clone());
+            let proof = self.known.get(id).map(|kept| kept.value.proof.clone());
             Ok(Some(Arc::new(Entry { credential, proof: proof.unwrap_or_default() })))
         };
-        let entry = Remembered::refresh(last, read).await?;
-        self.remember(id, entry.as_ref());
-        Ok(entry.ok_or_else(unknown_key)?.value)
-    }
-
-    fn remember(&self, id: &KeyId, entry: Option<&Remembered<Arc<Entry>>>) {
-        let Known { keys, changed_at } = &mut *self.known.write();
-        let Some(entry) = entry else {
-            // A slower read, from before the key was revoked, must not bring it back.
-            if keys.remove(id).is_some() {
-                *changed_at = Instant::now();
+        let Some(entry) = Remembered::refresh(last, read).await? else {
+            // Made-up keys must not keep real ones from being remembered.
+            if self.known.get(id).is_some() {
+                self.forget_key(id);
             }
-            return;
+            return Err(unknown_key());
         };
-        let is_newest = keys.get(id).is_none_or(|kept| kept.read_at < entry.read_at);
-        if entry.read_at > *changed_at && is_newest {
-            if keys.len() >= REMEMBERED_KEYS {
-                keys.clear();
-            }
-            keys.insert(id.clone(), entry.clone());
-        }
+        self.known.remember(id, &entry);
+        Ok(entry.value)
     }
 
     async fn verify(&self, key: &ApiKey, entry: &Entry) -> Result<bool> {

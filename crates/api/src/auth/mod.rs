@@ -4,6 +4,7 @@
 mod api_key;
 mod grant;
 mod keyring;
+mod known_keys;
 
 use std::{
     future::{Ready, ready},

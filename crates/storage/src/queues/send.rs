@@ -1,10 +1,10 @@
 //! Sending. Messages are checked here against remembered settings, and the script stores them
 //! only if those are still the queue's, so a send needs one round trip and no stale rule applies.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use bytes::BytesMut;
-use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 use sha2::{Digest, Sha256};
 use usher_domain::{
     Error, Result,
@@ -32,8 +32,13 @@ struct Known {
     revision: Token,
 }
 
-#[derive(Default)]
-pub struct KnownSettings(Mutex<HashMap<String, Arc<Known>>>);
+pub struct KnownSettings(Cache<String, Arc<Known>>);
+
+impl Default for KnownSettings {
+    fn default() -> Self {
+        Self(Cache::new(REMEMBERED_QUEUES))
+    }
+}
 
 impl QueueStore {
     /// Gives an outcome for each message, in order.
@@ -48,7 +53,7 @@ impl QueueStore {
         precondition: impl Fn(&QueueSettings) -> Result<(), E>,
     ) -> Result<Vec<Result<Sent>>, E> {
         // Only the script can vouch for remembered settings, so they may not end the call before it.
-        let remembered = self.shared().known_settings.0.lock().get(&self.address()).cloned();
+        let remembered = self.shared().known_settings.0.get(&self.address());
         let mut remembered = remembered.filter(|known| precondition(&known.settings).is_ok());
 
         for _ in 0..RACE_ATTEMPTS {
@@ -93,11 +98,7 @@ impl QueueStore {
         settings.sqs.inert.clear();
         settings.sqs.tags.clear();
         let known = Arc::new(Known { settings, revision });
-        let mut all = self.shared().known_settings.0.lock();
-        if all.len() >= REMEMBERED_QUEUES {
-            all.clear();
-        }
-        all.insert(self.address(), known.clone());
+        self.shared().known_settings.0.insert(self.address(), known.clone());
         Ok(known)
     }
 
