@@ -174,3 +174,25 @@ async fn a_choice_may_be_written_in_any_letter_case() {
     let refusal = queue.post("/purge", json!({"state": "Dying"})).await.expect(400);
     assert!(text(&refusal["detail"]).starts_with("state: unknown variant `Dying`"));
 }
+
+#[tokio::test]
+async fn only_a_field_that_is_really_unknown_fails_a_whole_batch() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({})).await;
+    let send = async |entry: Value| {
+        queue.post("/messages/batch", json!({"messages": [{"messageBody": "good"}, entry]})).await
+    };
+    for (entry, field) in [
+        (json!({"messageBody": "x", "delay": 1}), "messages[1]: delay"),
+        (
+            json!({"messageBody": "x", "attributes": {"a": {"value": "1", "kind": "Number"}}}),
+            "kind",
+        ),
+    ] {
+        assert_mentions(&send(entry).await.expect_problem(400, "invalid_request"), &[field]);
+    }
+    let lookalike = json!({"messageBody": "x", "delaySeconds": ": unknown field `"});
+    let results = &send(lookalike).await.expect(200)["results"];
+    assert_eq!(results[1]["error"]["code"], "invalid_request");
+    assert_eq!(bodies(&queue.drain().await), ["good"]);
+}

@@ -3,16 +3,20 @@
 use actix_web::{HttpResponse, web::Json};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use usher_domain::{
     AtMost, Error, ErrorKind, Result,
     limits::{self, BATCH_BYTES, BATCH_ITEMS, DelaySeconds},
     queues::{
-        DeduplicationId, GroupId, MessageAttributes, NewMessage, Sent, SequenceNumber, Timing,
+        AttributeValue, DeduplicationId, GroupId, MessageAttributes, NewMessage, Sent,
+        SequenceNumber, Timing,
     },
 };
 use usher_storage::queues::merge_outcomes;
-use utoipa::ToSchema;
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{RefOr, Schema},
+};
 use uuid::Uuid;
 
 use crate::{
@@ -146,13 +150,12 @@ fn parse_entries(entries: Vec<Box<RawValue>>) -> Result<(Vec<NewMessage>, Vec<Re
     for (index, entry) in entries.into_iter().enumerate() {
         let parsed =
             parse_json::<SendMessage>(entry.get().as_bytes()).and_then(NewMessage::try_from);
-        match parsed {
-            // A misspelt field is a fault in the program, not in one message's data.
-            Err(error) if error.detail.contains(": unknown field `") => {
-                return Err(error.at(format_args!("messages[{index}]")));
-            }
-            parsed => checks.push(parsed.map(|message| messages.push(message))),
+        // A misspelt field is a fault in the program, not in one message's data.
+        if parsed.is_err() {
+            refuse_unknown_fields(&entry)
+                .map_err(|error| error.at(format_args!("messages[{index}]")))?;
         }
+        checks.push(parsed.map(|message| messages.push(message)));
     }
     let bytes: usize = messages.iter().map(NewMessage::size).sum();
     if bytes > BATCH_BYTES {
@@ -161,4 +164,23 @@ fn parse_entries(entries: Vec<Box<RawValue>>) -> Result<(Vec<NewMessage>, Vec<Re
         return Err(ErrorKind::RequestTooLarge.because(detail));
     }
     Ok((messages, checks))
+}
+
+fn refuse_unknown_fields(entry: &RawValue) -> Result<()> {
+    let entry: Value = serde_json::from_str(entry.get()).unwrap_or_default();
+    refuse_fields_not_in::<SendMessage>(&entry)?;
+    entry["attributes"].as_object().into_iter().flatten().try_for_each(|(name, attribute)| {
+        refuse_fields_not_in::<AttributeValue>(attribute)
+            .map_err(|error| error.at(format_args!("attributes.{name}")))
+    })
+}
+
+fn refuse_fields_not_in<T: PartialSchema>(value: &Value) -> Result<()> {
+    let RefOr::T(Schema::Object(schema)) = T::schema() else { return Ok(()) };
+    let mut names = value.as_object().into_iter().flat_map(|fields| fields.keys());
+    names.find(|name| !schema.properties.contains_key(*name)).map_or(Ok(()), |name| {
+        let known: Vec<_> = schema.properties.keys().map(|known| format!("`{known}`")).collect();
+        Err(Error::invalid(format!("unknown field `{name}`, expected one of {}", known.join(", ")))
+            .at(name))
+    })
 }
