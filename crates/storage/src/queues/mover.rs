@@ -1,4 +1,4 @@
-//! The reaper's work on a queue, and the carrying of messages from its outbox to other queues.
+//! The steps that the reaper takes on a queue: what is due, and moves to other queues.
 //! `lua/lib/move.lua` explains why a crash at any point loses and repeats nothing.
 
 use usher_domain::Result;
@@ -11,22 +11,18 @@ use crate::redis::{
     script::script,
 };
 
-/// So that one queue's outbox cannot keep a mover for ever.
-const MOVES_PER_VISIT: usize = 8;
 /// `MOVED` in `lua/lib/envelope.lua`.
 const BY_MOVE_TASK: &[u8] = b"M";
 
 impl QueueStore {
-    /// Does one bounded step of whatever is due.
-    pub async fn tend(&self) -> Result<()> {
-        if self.run(script!("lua/tend.lua"), vec![self.address().into()]).await?.flag()? {
-            if_found(self.carry_outbox().await)?;
-        }
-        Ok(())
+    /// Does one bounded step of whatever is due. Returns whether its outbox has messages to move.
+    pub async fn tend(&self) -> Result<bool> {
+        self.run(script!("lua/tend.lua"), vec![self.address().into()]).await?.flag()
     }
 
-    pub(super) async fn carry_outbox(&self) -> Result<()> {
-        for _ in 0..MOVES_PER_VISIT {
+    /// Stops sooner if the outbox runs out.
+    pub async fn move_batches(&self, most: usize) -> Result<()> {
+        for _ in 0..most {
             let id = binary(&rand::random::<Token>());
             let claim = self.run(script!("lua/claim_move.lua"), vec![id]).await?.list()?;
             match claim.try_into() {

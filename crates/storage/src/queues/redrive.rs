@@ -8,6 +8,8 @@ use uuid::Uuid;
 use super::{QueueStore, binary, if_found};
 use crate::redis::{Value, reply::Reply, script::script};
 
+const BATCHES_PER_STEP: usize = 8;
+
 #[derive(Debug, Default)]
 pub struct Redriven {
     pub sent: u64,
@@ -75,7 +77,7 @@ impl<'a> Redrive<'a> {
             ids.drain(..looked_at.int::<usize>()?.min(ids.len()));
             self.counts.sent += sent.int::<u64>()?;
             // The reaper would carry them too, but callers expect them to be back on return.
-            self.queue.carry_outbox().await?;
+            self.queue.move_batches(BATCHES_PER_STEP).await?;
         }
         Ok(())
     }

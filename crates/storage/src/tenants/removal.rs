@@ -9,8 +9,6 @@ use crate::{
     redis::reply::if_found,
 };
 
-const THINGS_PER_STEP: &str = "16";
-
 impl Store {
     pub async fn any_departed_tenant(&self) -> Result<Option<TenantStore>> {
         let id = self.redis().call("SRANDMEMBER", &[keys::DEPARTED]).await?.present();
@@ -19,12 +17,12 @@ impl Store {
 }
 
 impl TenantStore {
-    /// Removes a few of the tenant's things from a partition, and returns how many it found.
-    pub async fn remove_some(&self, partition: Partition) -> Result<usize> {
-        let mut found = 0;
+    /// Removes up to `most` things of each kind from a partition, and returns how many it found.
+    pub async fn remove_some(&self, partition: Partition, most: u32) -> Result<usize> {
+        let (most, mut found) = (most.to_string(), 0);
         for kind in Kind::ALL {
             let catalog = kind.catalog(&self.id, partition);
-            let names = self.store.redis().call("HRANDFIELD", &[&catalog, THINGS_PER_STEP]).await?;
+            let names = self.store.redis().call("HRANDFIELD", &[&catalog, &most]).await?;
             for name in names.rows(|[name]| name.parse::<String>())? {
                 self.remove(kind, &name).await?;
                 found += 1;

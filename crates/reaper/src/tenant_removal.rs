@@ -8,11 +8,13 @@ use usher_storage::{Partition, Store};
 use crate::report;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+/// Of each kind: queues, rooms and locks.
+const THINGS_PER_STEP: u32 = 16;
 
-pub async fn watch(store: Store) {
+pub async fn run(store: Store) {
     let work = async {
         loop {
-            if !remove_one(&store).await.inspect_err(report).unwrap_or(false) {
+            if !run_once(&store).await.inspect_err(report).unwrap_or(false) {
                 tokio::time::sleep(INTERVAL).await;
             }
         }
@@ -21,10 +23,10 @@ pub async fn watch(store: Store) {
 }
 
 /// Returns whether there was a tenant to remove.
-async fn remove_one(store: &Store) -> Result<bool> {
+async fn run_once(store: &Store) -> Result<bool> {
     let Some(tenant) = store.any_departed_tenant().await? else { return Ok(false) };
     for partition in Partition::all() {
-        while tenant.remove_some(partition).await? > 0 {}
+        while tenant.remove_some(partition, THINGS_PER_STEP).await? > 0 {}
     }
     tenant.finish_removal().await?;
     tracing::info!(tenant = %tenant.id(), "removed a deleted tenant's data");

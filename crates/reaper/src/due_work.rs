@@ -3,21 +3,30 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 use usher_domain::Result;
 use usher_storage::{Partition, Store, Work};
 
-use crate::{PAUSE_AFTER_ERROR, report};
+use crate::{mover, report};
 
-const THINGS_PER_PASS: u32 = 16;
+/// How many partitions are worked on at once, so that a backlog leaves room for callers.
+const CONCURRENT_PARTITIONS: usize = 8;
+const THINGS_PER_RUN: u32 = 16;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// Work that falls due every millisecond is gathered into fewer, larger steps.
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 
-pub async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>) {
+pub async fn run(store: Store) {
+    let turns = Arc::new(Semaphore::new(CONCURRENT_PARTITIONS));
+    let watchers = Partition::all().map(|partition| watch(store.clone(), partition, turns.clone()));
+    JoinSet::from_iter(watchers).join_all().await;
+}
+
+async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>) {
     let draining = store.draining();
     while !draining.is_cancelled() {
         let turn = turns.acquire().await;
-        let outcome = pass(&store, partition).await;
+        let outcome = run_once(&store, partition).await;
         drop(turn);
         let rest = async {
             match outcome {
@@ -36,16 +45,17 @@ pub async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>) {
     }
 }
 
-/// Gives each due thing one step, and returns how soon another pass is needed.
-async fn pass(store: &Store, partition: Partition) -> Result<Option<Duration>> {
+/// Gives each due thing one step, and returns how soon another run is needed.
+async fn run_once(store: &Store, partition: Partition) -> Result<Option<Duration>> {
     if store.draining().is_cancelled() {
         return Ok(None);
     }
-    let due = store.due_work(partition, THINGS_PER_PASS).await?;
+    let due = store.due_work(partition, THINGS_PER_RUN).await?;
     // One thing's failure must not keep the others waiting.
     let steps = due.now.iter().map(|work| async move {
         match work {
-            Work::Queue(queue) => queue.tend().await,
+            Work::Queue(queue) if queue.tend().await? => mover::run_once(queue).await,
+            Work::Queue(_) => Ok(()),
             Work::Room(room) => room.tend().await,
             Work::Lock(lock) => lock.tend().await,
         }
