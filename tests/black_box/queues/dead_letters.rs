@@ -139,3 +139,22 @@ async fn racing_reapers_move_each_letter_once_in_both_directions() {
     ids.dedup();
     assert_eq!((count, ids.len()), (1508, 1508));
 }
+
+#[tokio::test]
+async fn a_redrive_answers_only_once_its_letters_are_back() {
+    let stack = Stack::start().await;
+    let (first, target) = source_and_target(&stack).await;
+    let attributes = json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"});
+    let sources = [first, stack.queue("refunds", attributes).await];
+    // Letters from two queues in turn go back one at a time.
+    for (number, source) in (1..=60).zip(sources.iter().cycle()) {
+        source.send("x").await;
+        source.fail(1).await;
+        eventually!(target.counts().await[0] == number);
+    }
+    assert_eq!(target.post("/redrive", json!({})).await.expect(200)["redrivenCount"], 60);
+    target.destroy().await;
+    for source in &sources {
+        assert_eq!(source.counts().await[0], 30);
+    }
+}

@@ -1,14 +1,21 @@
 //! Sends dead letters back to the queues that they came from.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
-use usher_domain::{Result, queues::QueueName};
+use tokio::time::{Instant, sleep};
+use usher_domain::{ErrorKind, Result, queues::QueueName};
 use uuid::Uuid;
 
 use super::{QueueStore, binary, if_found};
 use crate::redis::{Value, reply::Reply, script::script};
 
 const BATCHES_PER_STEP: usize = 8;
+/// Another mover may have claimed a batch, and a claim that is abandoned lasts five seconds.
+const LONGEST_STALL: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default)]
 pub struct Redriven {
@@ -74,10 +81,29 @@ impl<'a> Redrive<'a> {
         while !ids.is_empty() {
             let reply = self.queue.run(script!("lua/redrive.lua"), ids.clone()).await?;
             let [looked_at, sent] = reply.fields()?;
-            ids.drain(..looked_at.int::<usize>()?.min(ids.len()));
+            let step = ids.drain(..looked_at.int::<usize>()?.min(ids.len())).collect();
             self.counts.sent += sent.int::<u64>()?;
-            // The reaper would carry them too, but callers expect them to be back on return.
+            self.wait_for_arrival(step).await?;
+        }
+        Ok(())
+    }
+
+    /// Until then they are in this queue's outbox, which goes if the caller now purges or deletes it.
+    async fn wait_for_arrival(&self, ids: Vec<Value>) -> Result<()> {
+        let (mut left, mut moved_at) = (ids.len(), Instant::now());
+        while left > 0 {
             self.queue.move_batches(BATCHES_PER_STEP).await?;
+            let now_left =
+                self.queue.run(script!("lua/count_outgoing.lua"), ids.clone()).await?.int()?;
+            if std::mem::replace(&mut left, now_left) > now_left {
+                moved_at = Instant::now();
+            } else if moved_at.elapsed() > LONGEST_STALL {
+                return Err(
+                    ErrorKind::Unavailable.because("some dead letters are still on their way back")
+                );
+            } else {
+                sleep(POLL).await;
+            }
         }
         Ok(())
     }
