@@ -125,3 +125,12 @@ async fn replicated_needs_a_replica_but_neither_a_log_nor_config() {
     try_send(&queue).await.expect_problem(503, "store_unavailable");
     server.wait_for_outage("no_replica").await;
 }
+
+#[tokio::test]
+async fn a_server_that_starts_during_a_failover_waits_for_the_new_primary() {
+    let mut redis = Redis::sentinel(2).await;
+    redis.nodes[0].kill();
+    let (server, queue) = orders_on(Launch::on(&redis)).await;
+    assert_mentions(&server.output(), &["WARN waiting"]);
+    queue.send("x").await;
+}

@@ -166,3 +166,25 @@ async fn known_keys_go_on_working_while_the_shard_that_holds_them_is_away() {
         assert_eq!([revoked.status, idle.status], [503, 503]);
     }
 }
+
+#[tokio::test]
+async fn a_server_starts_although_a_shard_is_lost_and_waits_while_its_own_records_move() {
+    let mut redis = Redis::cluster(1, 60_000).await;
+    Launch::on(&redis).start().await;
+    let holds_records = |node: &Node| !node.call(&["KEYS", "*{admin}*"]).is_empty();
+    let (owner, lost) = if holds_records(&redis.nodes[1]) { (1, 2) } else { (2, 1) };
+    let owner = if holds_records(&redis.nodes[owner]) { owner } else { 0 };
+    let slot = redis.call(&["CLUSTER", "KEYSLOT", "{admin}"]);
+    let target = redis.nodes[lost].call(&["CLUSTER", "MYID"]);
+    redis.nodes[lost].kill();
+    // With its record gone from a slot that is migrating, the owner points to the target.
+    redis.nodes[owner].call(&["DEL", "usher:{admin}:store"]);
+    redis.nodes[owner].call(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &target]);
+
+    let server = Launch::on(&redis).spawn_server();
+    eventually!(server.output().contains("waiting to read the store's own record"));
+    redis.nodes[owner].call(&["CLUSTER", "SETSLOT", &slot, "STABLE"]);
+    eventually!(server.admin().get("/admin/tenants").await.status == 200);
+    server.wait_for_outage("unreachable").await;
+    assert_mentions(&server.output(), &[": Connection refused"]);
+}

@@ -109,7 +109,9 @@ impl Store {
 impl Monitor {
     fn publish(&self, mut finding: Finding) {
         let earlier = self.last.borrow().as_ref().and_then(|last| last.outage.clone());
-        finding.outage = finding.outage.map(|outage| outage.continuing(earlier.as_ref()));
+        let dated = |outage: Outage| Outage { since: outage.since.min(finding.began_at), ..outage };
+        finding.outage =
+            finding.outage.take().map(dated).map(|outage| outage.continuing(earlier.as_ref()));
         match (&finding.outage, earlier) {
             (Some(outage), Some(earlier)) if outage.cause == earlier.cause => {}
             (Some(outage), _) => {

@@ -3,11 +3,12 @@
 use std::{
     hash::{Hash, Hasher},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use usher_domain::{Result, tenants::TenantId};
+use usher_domain::{ErrorKind, Result, tenants::TenantId};
 
 use crate::{
     Durability, Endpoint, Secret,
@@ -21,6 +22,8 @@ use crate::{
     tenants::Meters,
     wake_ups,
 };
+
+const MIGRATION_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -97,7 +100,15 @@ impl Store {
 
     /// Sets up a store that is connected, or brings it to this release's layout.
     pub async fn migrate(&self, secret: &Secret) -> Result<(), OpenError> {
-        migrations::migrate(&self.redis().past_the_gate(), secret).await
+        loop {
+            match migrations::migrate(&self.redis().past_the_gate(), secret).await {
+                Err(OpenError::Call(error)) if error.kind == ErrorKind::Unavailable => {
+                    tracing::warn!(%error, "waiting to read the store's own record");
+                    tokio::time::sleep(MIGRATION_RETRY).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Lets calls through to a store that is migrated.

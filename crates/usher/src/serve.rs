@@ -55,7 +55,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
         access.data_dir().map_or(Ok(()), DataDir::note_data)?;
         store.open();
         users.spawn(usher_reaper::run(store.clone()));
-        announce(&settings, &access, &store, token_file.as_deref(), scheme, address).await?;
+        announce(&settings, &access, &store, token_file.as_deref(), scheme, address).await;
         Err(store.watch_over(&secret).await.into())
     };
     let working_and_draining = async {
@@ -84,8 +84,8 @@ async fn announce(
     token_file: Option<&str>,
     scheme: &str,
     address: SocketAddr,
-) -> Result<()> {
-    let (_, tenant_count) = store.tenants(PageLimit::MIN, PageOffset::MIN).await?;
+) {
+    let tenants = store.tenants(PageLimit::MIN, PageOffset::MIN).await;
     let url = local_url(scheme, address);
     if let Some(data_dir) = access.data_dir() {
         // A full disk must not keep consumers from draining it.
@@ -95,10 +95,9 @@ async fn announce(
     }
     tracing::info!(%address, "listening");
     if settings.log_format == LogFormat::Text {
-        let greeting = greeting(&url, token_file, tenant_count == 0);
+        let greeting = greeting(&url, token_file, tenants.is_ok_and(|(_, count)| count == 0));
         let _ = io::stdout().write_all(greeting.as_bytes());
     }
-    Ok(())
 }
 
 fn stop_on_signal() -> Result<CancellationToken> {

@@ -12,33 +12,41 @@ use crate::OpenError;
 const GRACE: Duration = Duration::from_secs(10);
 
 impl Connection {
-    /// Returns once every primary has passed its checks. Upkeep runs on the caller's runtime.
+    /// Returns once the primaries have passed their checks. Upkeep runs on the caller's runtime.
     pub async fn open(&self) -> Result<(), OpenError> {
         let shared = &self.shared;
         shared.upkeep.get_or_init(|| {
             let upkeep = routes::keep_current(shared.routes.clone(), shared.terms.clone());
             AbortOnDropHandle::new(tokio::spawn(upkeep))
         });
-        let (mut last_cause, mut since) = (Cause::Starting, Instant::now());
+        let (mut last_cause, mut since, mut logged) = (Cause::Starting, Instant::now(), None);
         while let Err(outage) = self.check_primaries() {
-            let is_news = std::mem::replace(&mut last_cause, outage.cause) != outage.cause;
-            if is_news {
+            if std::mem::replace(&mut last_cause, outage.cause) != outage.cause {
                 since = Instant::now();
             }
+            let (primaries, has_lasted) = (self.primaries(), since.elapsed() >= GRACE);
+            // Once a voter has answered, a primary that does not is no mistake in the URL.
+            let may_be_replaced = shared.terms.endpoint.has_failover() && primaries.is_ok();
             match outage.cause {
-                Cause::Starting => {}
                 // The one voter that has answered so far may be out of date.
-                _ if !shared.terms.discovery.has_heard_from_all() => {}
-                Cause::NoReplica if since.elapsed() >= GRACE => {
+                _ if !shared.terms.discovery.has_heard_from_all() && !has_lasted => {}
+                Cause::Unfit => return Err(OpenError::Unfit(outage.detail)),
+                Cause::NotPrimary if !may_be_replaced => {
                     return Err(OpenError::Unfit(outage.detail));
                 }
-                Cause::Unfit | Cause::NotPrimary => {
-                    return Err(OpenError::Unfit(outage.detail));
+                Cause::NoReplica if has_lasted => return Err(OpenError::Unfit(outage.detail)),
+                Cause::Rejected => return Err(outage.into()),
+                Cause::Unreachable if !may_be_replaced => return Err(outage.into()),
+                Cause::Silent if has_lasted && !may_be_replaced => return Err(outage.into()),
+                // A shard that stays away must not keep the server from the others.
+                _ if has_lasted && primaries.iter().flatten().any(|one| one.session().is_ok()) => {
+                    break;
                 }
-                Cause::Silent if since.elapsed() >= GRACE => return Err(outage.into()),
-                Cause::Unreachable | Cause::Rejected => return Err(outage.into()),
-                _ if is_news => tracing::warn!("waiting: {outage}"),
                 _ => {}
+            }
+            if outage.cause != Cause::Starting && logged.replace(outage.cause) != Some(outage.cause)
+            {
+                tracing::warn!("waiting: {outage}");
             }
             self.set_gate(Some(outage));
             sleep(RETRY_DELAY).await;

@@ -114,11 +114,15 @@ impl From<fred::error::Error> for Outage {
     fn from(error: fred::error::Error) -> Self {
         let otherwise = match error.kind() {
             fred::error::ErrorKind::Timeout => Cause::Silent,
+            fred::error::ErrorKind::Auth => Cause::Rejected,
             _ if is_rejection(&error) => Cause::Rejected,
             _ if error.details() == CUT_BY_CLUSTERDOWN => Cause::ClusterDown,
             _ => Cause::Unreachable,
         };
-        Cause::of_refusal(&error).unwrap_or(otherwise).because(error.details())
+        // fred gives the system's errors in their `Debug` form.
+        let message =
+            error.details().split_once("message: \"").and_then(|(_, rest)| rest.split('"').next());
+        Cause::of_refusal(&error).unwrap_or(otherwise).because(message.unwrap_or(error.details()))
     }
 }
 
