@@ -50,8 +50,10 @@ package:
 
 # Run the black-box tests on Valkey and on a three-shard Cluster
 test-stores:
-    TEST_STORE=valkey scripts/test --test black_box
-    TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4
+    TEST_STORE=valkey scripts/test --test black_box -- --test-threads 4
+    @# The modules that are left out choose their own stores, so they would only repeat the first run.
+    TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4 \
+        --skip crashes:: --skip damage:: --skip embedded:: --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies::
 
 # Run the history checker briefly under each fault
 faults *args:
