@@ -1,6 +1,6 @@
 """Writes `1/`: a data directory with every kind of record, and what its clients were told.
 
-`just fixture` runs this. Once a format is released its fixture is never written again.
+Format 1 is released, so this is not run again; it shows what the fixture holds.
 """
 
 import json
