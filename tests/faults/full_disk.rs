@@ -75,6 +75,9 @@ async fn consumers_can_drain_a_disk_that_something_else_has_filled() {
     while file.write_all(&[1; 256 << 10]).is_ok() {
         sleep_ms(10).await;
     }
+    // The stranger may have taken a slice of the reserve too. Until the server gives up the next,
+    // it may still be reporting the room that it saw a moment ago.
+    eventually!(rustix::fs::statvfs(disk.path()).unwrap().f_bavail > 0);
     eventually!(server.metric(r#"usher_store_outage{cause="disk_low"}"#).await == 1.0);
     send_batch(&queue, 2000).await.expect_problem(503, "store_full");
     queue.delete(&queue.receive_up_to(50).await).await;
