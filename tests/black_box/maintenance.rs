@@ -97,7 +97,7 @@ async fn a_store_in_a_newer_format_is_refused_untouched() {
     let mut stack = Stack::start().await;
     stack.queue("orders", json!({})).await.send("kept").await;
     stack.server.stop().await;
-    stack.redis.call(&["HSET", "usher:{admin}:store", "layout", "2"]);
+    stack.redis.call(&["HSET", "usher:{admin}:store", "layout", "99"]);
     let changes = || stack.redis.total("persistence", "rdb_changes_since_last_save:");
     let before = changes();
     assert!(Launch::on(&stack.redis).refusal().await.contains("upgrade Usher"));

@@ -118,7 +118,7 @@ async fn a_dead_letter_whose_move_is_interrupted_arrives_once() {
     source.fail(1).await;
     eventually!(
         server.anonymous().get("/readyz").await.status == 200
-            && redis.keys("*failures:records").len() == 1
+            && redis.keys("*failures:chunks").len() == 1
     );
     eventually!(target.try_post("/messages/delete", json!({"receiptHandles": []})).await.is_some());
     sleep_ms(500).await;

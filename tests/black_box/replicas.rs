@@ -119,7 +119,7 @@ async fn replicated_needs_a_replica_but_neither_a_log_nor_config() {
     let mut replica = redis.add_replica().await;
     let (server, queue) = orders_on(Launch::on(&redis).env("USHER_DURABILITY", "Replicated")).await;
     queue.send("x").await;
-    assert!(replica.call(&["KEYS", "*"]).contains(":orders:records"));
+    assert!(replica.call(&["KEYS", "*"]).contains(":orders:chunks"));
 
     replica.kill();
     try_send(&queue).await.expect_problem(503, "store_unavailable");

@@ -45,7 +45,7 @@ async fn one_tenants_queues_spread_over_all_three_shards() {
     )
     .await;
     for primary in redis.primaries() {
-        assert!(primary.call(&["KEYS", "*:records"]).contains(&tenant.id));
+        assert!(primary.call(&["KEYS", "*:chunks"]).contains(&tenant.id));
     }
 }
 
@@ -182,7 +182,7 @@ async fn a_server_starts_although_a_shard_is_lost_and_waits_while_its_own_record
     redis.nodes[owner].call(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &target]);
 
     let server = Launch::on(&redis).spawn_server();
-    eventually!(server.output().contains("waiting to read the store's own record"));
+    eventually!(server.output().contains("waiting to prepare the store"));
     redis.nodes[owner].call(&["CLUSTER", "SETSLOT", &slot, "STABLE"]);
     eventually!(server.admin().get("/admin/tenants").await.status == 200);
     server.wait_for_outage("unreachable").await;

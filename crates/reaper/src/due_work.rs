@@ -1,13 +1,13 @@
 //! Does what falls due in one partition: ends leases and delays, drops what has outlived
-//! retention, moves dead letters, admits visitors, and hands over lapsed locks.
+//! retention, compacts chunks, admits visitors, and hands over lapsed locks.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 use usher_domain::Result;
-use usher_storage::{Partition, Store, Work};
+use usher_storage::{Partition, Store, Work, if_found, queues::QueueStore};
 
-use crate::{mover, report};
+use crate::{mover::Mover, report};
 
 /// How many partitions are worked on at once, so that a backlog leaves room for callers.
 const CONCURRENT_PARTITIONS: usize = 8;
@@ -16,17 +16,18 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// Work that falls due every millisecond is gathered into fewer, larger steps.
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 
-pub async fn run(store: Store) {
+pub async fn run(store: Store, mover: Mover) {
     let turns = Arc::new(Semaphore::new(CONCURRENT_PARTITIONS));
-    let watchers = Partition::all().map(|partition| watch(store.clone(), partition, turns.clone()));
+    let watchers = Partition::all()
+        .map(|partition| watch(store.clone(), partition, turns.clone(), mover.clone()));
     JoinSet::from_iter(watchers).join_all().await;
 }
 
-async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>) {
+async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>, mover: Mover) {
     let draining = store.draining();
     while !draining.is_cancelled() {
         let turn = turns.acquire().await;
-        let outcome = run_once(&store, partition).await;
+        let outcome = run_once(&store, partition, &mover).await;
         drop(turn);
         let rest = async {
             match outcome {
@@ -46,7 +47,7 @@ async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>) {
 }
 
 /// Gives each due thing one step, and returns how soon another run is needed.
-async fn run_once(store: &Store, partition: Partition) -> Result<Option<Duration>> {
+async fn run_once(store: &Store, partition: Partition, mover: &Mover) -> Result<Option<Duration>> {
     if store.draining().is_cancelled() {
         return Ok(None);
     }
@@ -54,12 +55,20 @@ async fn run_once(store: &Store, partition: Partition) -> Result<Option<Duration
     // One thing's failure must not keep the others waiting.
     let steps = due.now.iter().map(|work| async move {
         match work {
-            Work::Queue(queue) if queue.tend().await? => mover::run_once(queue).await,
-            Work::Queue(_) => Ok(()),
+            Work::Queue(queue) => tend_queue(queue, mover).await,
             Work::Room(room) => room.tend().await,
             Work::Lock(lock) => lock.tend().await,
         }
     });
     futures_util::future::join_all(steps).await.into_iter().collect::<Result<()>>()?;
     Ok(if due.now.is_empty() { due.next_in } else { Some(Duration::ZERO) })
+}
+
+async fn tend_queue(queue: &QueueStore, mover: &Mover) -> Result<()> {
+    let chores = queue.tend().await?;
+    chores.lanes.into_iter().for_each(|target| mover.request(queue, target));
+    if !chores.sparse_chunks.is_empty() {
+        if_found(queue.compact(&chores.sparse_chunks).await)?;
+    }
+    Ok(())
 }

@@ -10,7 +10,8 @@ use usher_storage::Store;
 
 /// Runs until the store begins to drain, and finishes the steps that are under way.
 pub async fn run(store: Store) {
-    tokio::join!(due_work::run(store.clone()), tenant_removal::run(store));
+    let (mover, moving) = mover::Mover::start();
+    tokio::join!(due_work::run(store.clone(), mover), moving, tenant_removal::run(store));
 }
 
 fn report(error: &Error) {

@@ -7,10 +7,11 @@ use tokio::{sync::watch, time::Instant};
 use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
-    Partition, Store, keys,
+    Partition, Store,
+    keys::{self, Kind},
     locks::LockStore,
     queues::QueueStore,
-    redis::{reply::unexpected, script::script},
+    redis::script::script,
     rooms::RoomStore,
 };
 
@@ -80,15 +81,12 @@ impl Store {
 
     /// The thing at an address, and whose it is.
     pub(crate) fn work_at(&self, address: &str) -> Result<(TenantId, Work)> {
-        let [kind, tenant, name] = address.splitn(3, ':').collect::<Vec<_>>()[..] else {
-            return Err(unexpected("an address"));
-        };
-        let tenant = self.tenant(tenant.parse()?);
+        let (kind, tenant, name) = keys::split_address(address)?;
+        let tenant = self.tenant(tenant);
         let work = match kind {
-            "queue" => Work::Queue(tenant.queue(name.parse()?)),
-            "room" => Work::Room(tenant.room(name.parse()?)),
-            "lock" => Work::Lock(tenant.lock(name.parse()?)),
-            _ => return Err(unexpected("an address")),
+            Kind::Queue => Work::Queue(tenant.queue(name.parse()?)),
+            Kind::Room => Work::Room(tenant.room(name.parse()?)),
+            Kind::Lock => Work::Lock(tenant.lock(name.parse()?)),
         };
         Ok((tenant.id, work))
     }

@@ -7,9 +7,9 @@ use std::{fmt, iter};
 
 use bytes::{BufMut, BytesMut};
 use sha2::{Digest, Sha256};
-use usher_domain::tenants::TenantId;
+use usher_domain::{Result, tenants::TenantId};
 
-use crate::redis::Key;
+use crate::redis::{Key, reply::unexpected};
 
 /// Where scripts publish; see `lua/hints.lua`.
 pub const HINTS_CHANNEL: &str = "usher:hints";
@@ -21,16 +21,22 @@ pub const API_KEYS: &str = "usher:{admin}:api-keys";
 pub const DEPARTED: &str = "usher:{admin}:departed";
 const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 
-const RECORDS: &str = "records";
+const CHUNKS: &str = "chunks";
 const LONGEST_PART: usize = "dead_envelopes".len();
 
 /// How many of a queue's keys, from the first, a send of plain messages may touch.
 pub const PLAIN_SEND_KEYS: usize = 7;
 
-const QUEUE_PARTS: [&str; 19] = [
+const QUEUE_PARTS: [&str; 27] = [
     "meta",
-    RECORDS,
+    CHUNKS,
     "ready",
+    "maps",
+    "runs",
+    "run_ends",
+    "sparse",
+    "kept_chunks",
+    "kept_maps",
     "envelopes",
     "returned",
     "delayed",
@@ -39,14 +45,15 @@ const QUEUE_PARTS: [&str; 19] = [
     "lines",
     "ring",
     "busy",
-    // Stored under this name; Lua calls it `foreign_dead`.
-    "guests",
+    "foreign_dead",
     "memos",
     "memo_expiry",
     "dead",
-    "dead_records",
     "dead_envelopes",
-    "outbox",
+    "forwarding",
+    "lanes",
+    "lane_times",
+    "batches",
     "arrivals",
 ];
 
@@ -148,6 +155,11 @@ impl Kind {
         shared.into_iter().map(Key::from).chain(own).chain(catalog.chain(fence).map(Key::from))
     }
 
+    /// One of the thing's own keys.
+    pub fn key(self, tenant: &TenantId, name: &str, part: &str) -> String {
+        self.place(tenant, name).1 + part
+    }
+
     /// The thing's partition, and how its own keys begin.
     fn place(self, tenant: &TenantId, name: &str) -> (Partition, String) {
         let partition = Partition::of(&self.address(tenant, name));
@@ -156,8 +168,17 @@ impl Kind {
 }
 
 /// The one key of a queue that is also used outside scripts.
-pub fn records(tenant: &TenantId, queue: &str) -> String {
-    Kind::Queue.place(tenant, queue).1 + RECORDS
+pub fn chunks(tenant: &TenantId, queue: &str) -> String {
+    Kind::Queue.key(tenant, queue, CHUNKS)
+}
+
+/// The opposite of [`Kind::address`].
+pub fn split_address(address: &str) -> Result<(Kind, TenantId, &str)> {
+    let [word, tenant, name] = address.splitn(3, ':').collect::<Vec<_>>()[..] else {
+        return Err(unexpected("an address"));
+    };
+    let kind = Kind::ALL.into_iter().find(|kind| kind.word() == word);
+    Ok((kind.ok_or_else(|| unexpected("an address"))?, tenant.parse()?, name))
 }
 
 /// Whose key it is, and what it belongs to: a queue, room or lock, or the tenant's own records.
@@ -232,7 +253,6 @@ mod tests {
         for (kind, lua) in Kind::ALL.into_iter().zip(files) {
             let parts = [&["due", "usage", "ranking"], kind.parts(), &["catalog"]].concat();
             for (part, position) in parts.iter().zip(2..) {
-                let part = if *part == "guests" { "foreign_dead" } else { part };
                 assert!(lua.contains(&format!("  {part} = KEYS[{position}],")), "{part}");
             }
         }

@@ -4,12 +4,15 @@
 
 mod catalog;
 mod census;
+mod chunks;
 mod due;
+mod format;
 mod health;
 mod keys;
 pub mod locks;
 mod lua_modules;
 mod migrations;
+mod outbox;
 mod parking;
 pub mod queues;
 mod redis;
@@ -22,6 +25,7 @@ mod wake_ups;
 
 pub use catalog::{Listing, NamePattern};
 pub use census::Census;
+pub use chunks::SparseChunk;
 pub use due::{Due, Work};
 pub use keys::Partition;
 pub use redis::{

@@ -1,18 +1,49 @@
-//! The Lua files that scripts share.
+//! The Lua modules that scripts share: files, and the layouts that Rust defines.
 
-macro_rules! modules {
+use std::sync::LazyLock;
+
+use crate::{
+    format::{
+        bookkeeping::{ChunkMap, Counts, ReadyEntry, Run},
+        chunk::Manifest,
+        envelope::Envelope,
+        layout::Layout,
+    },
+    queues::{Answer, Handling, ReceiptRange, Receiver},
+};
+
+macro_rules! files {
     ($($prefix:literal in $folder:literal: $($name:literal),+;)+) => {
         &[$($((concat!($prefix, $name), include_str!(concat!($folder, $name, ".lua"))),)+)+]
     };
 }
 
-/// What a script may `require`.
-pub const MODULES: &[(&str, &str)] = modules! {
+const FILES: &[(&str, &str)] = files! {
     "" in "lua/": "bulk", "clock", "hints", "memos", "sorted", "usage";
     "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
-    "queues." in "queues/lua/lib/": "dead", "delete", "envelope", "groups", "intake", "keys", "lease",
-        "memos", "move", "places", "plain", "queue", "ready", "receipts", "take", "task_runner", "tasks",
-        "upkeep";
+    "migrations." in "../../../migrations/0002-chunks/": "format_1";
+    "chunks." in "chunks/lua/lib/": "compaction", "maps", "marks";
+    "outbox." in "outbox/lua/lib/": "lanes", "outbox", "pass";
+    "queues." in "queues/lua/lib/": "dead", "delete", "envelope", "groups", "handling", "keys", "lease",
+        "memos", "places", "purge", "queue", "ready", "ready_list", "receipts", "runs", "take",
+        "task_runner", "tasks", "upkeep";
 };
+
+/// What a script may `require`, by name.
+pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
+    let layouts = [
+        ("layouts.answer", Answer::lua_module()),
+        ("layouts.chunk_map", ChunkMap::lua_module()),
+        ("layouts.counts", Counts::lua_module()),
+        ("layouts.envelope", Envelope::lua_module()),
+        ("layouts.handling", Handling::lua_module()),
+        ("layouts.manifest", Manifest::lua_module()),
+        ("layouts.ready_entry", ReadyEntry::lua_module()),
+        ("layouts.receipt_range", ReceiptRange::lua_module()),
+        ("layouts.receiver", Receiver::lua_module()),
+        ("layouts.run", Run::lua_module()),
+    ];
+    FILES.iter().map(|(name, code)| (*name, (*code).to_owned())).chain(layouts).collect()
+});

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use usher_domain::{ErrorKind, Result, tenants::TenantId};
+use usher_domain::{Result, tenants::TenantId};
 
 use crate::{
     Durability, Endpoint, Secret,
@@ -35,6 +35,10 @@ pub enum OpenError {
     Emptied,
     #[error("the store has layout {found}, and this release knows only {known}; upgrade Usher")]
     NewerLayout { found: usize, known: usize },
+    #[error(
+        "the store has gone back to layout {found}, as after a restore; start Usher again to migrate it"
+    )]
+    OlderLayout { found: usize },
     #[error("USHER_SECRET is not the secret that this store was set up with")]
     OtherSecret,
     #[error("cannot run the embedded store: {0}")]
@@ -102,8 +106,8 @@ impl Store {
     pub async fn migrate(&self, secret: &Secret) -> Result<(), OpenError> {
         loop {
             match migrations::migrate(&self.redis().past_the_gate(), secret).await {
-                Err(OpenError::Call(error)) if error.kind == ErrorKind::Unavailable => {
-                    tracing::warn!(%error, "waiting to read the store's own record");
+                Err(OpenError::Call(error)) if error.kind.is_transient() => {
+                    tracing::warn!(%error, "waiting to prepare the store");
                     tokio::time::sleep(MIGRATION_RETRY).await;
                 }
                 outcome => return outcome,

@@ -94,7 +94,8 @@ async fn purging_and_deleting_do_no_work_for_each_message() {
     let stack = Stack::start().await;
     let queue = stack.queue("orders", json!({})).await;
     for delete in [false, true] {
-        queue.fill(5000).await;
+        // Redis frees a hash on another thread once it has over 64 fields.
+        queue.fill(7000).await;
         stack.redis.call(&["CONFIG", "RESETSTAT"]);
         match delete {
             false => _ = queue.post("/purge", json!({})).await.expect(200),

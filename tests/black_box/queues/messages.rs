@@ -201,11 +201,11 @@ async fn retention_counts_from_when_a_message_is_due_and_spares_dead_letters() {
     eventually!(queue.describe().await["stats"]["oldestAgeSeconds"].as_u64() >= Some(1));
 
     queue.configure(json!({"retentionSeconds": 2})).await.expect(200);
-    let records = &stack.redis.keys("*orders:records")[0];
-    eventually!(stack.redis.call(&["HLEN", records]) == "1");
+    let chunks = &stack.redis.keys("*orders:chunks")[0];
+    eventually!(stack.redis.call(&["HLEN", chunks]) == "1");
     queue.send("in flight").await;
     queue.receive_up_to(1).await;
-    eventually!(stack.redis.call(&["HLEN", records]) == "1");
+    eventually!(stack.redis.call(&["HLEN", chunks]) == "1");
     assert_eq!(queue.counts().await, [0, 1, 0, 1]);
 }
 

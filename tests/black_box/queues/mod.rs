@@ -5,4 +5,4 @@ mod long_polls;
 mod management;
 mod messages;
 mod model;
-mod short_cuts;
+mod runs;

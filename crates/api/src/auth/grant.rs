@@ -33,6 +33,6 @@ impl Keyring {
         if !leased.is_empty() {
             self.check_again(grant).await?;
         }
-        leased.deliver()
+        Ok(leased.deliver())
     }
 }

@@ -64,6 +64,11 @@ impl Page {
             "Age of the oldest ready message.",
             &["tenant", "queue"],
         )?;
+        let outbox_wait = self.gauge(
+            "usher_queue_outbox_wait_seconds",
+            "How long messages for another queue have waited without any getting through.",
+            &["tenant", "queue"],
+        )?;
         for (tenant, queue) in &census.queues {
             let (tenant, name, stats) = (tenant.as_str(), queue.name.as_str(), queue.stats);
             for (state, count) in [
@@ -75,10 +80,12 @@ impl Page {
                 messages.with_label_values(&[tenant, name, state]).set(count as f64);
             }
             age.with_label_values(&[tenant, name]).set(stats.oldest_age_seconds as f64);
+            let longest = queue.outbox.iter().map(|lane| lane.waiting_seconds).max();
+            outbox_wait.with_label_values(&[tenant, name]).set(longest.unwrap_or(0) as f64);
         }
 
         type Total = fn(&QueueTotals) -> u64;
-        let totals: [(&str, &str, Total); 4] = [
+        let totals: [(&str, &str, Total); 5] = [
             ("usher_queue_sent_total", "Messages stored by sends.", |totals| totals.sent),
             ("usher_queue_deleted_total", "Messages deleted by consumers.", |totals| {
                 totals.deleted
@@ -88,6 +95,9 @@ impl Page {
             }),
             ("usher_queue_dead_lettered_total", "Messages that ran out of deliveries.", |totals| {
                 totals.dead_lettered
+            }),
+            ("usher_queue_damaged_total", "Messages set aside as damaged.", |totals| {
+                totals.damaged
             }),
         ];
         for (name, help, total) in totals {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use usher_domain::{
     ErrorKind,
     queues::{
-        AttributeChanges, Queue, QueueAttributes, QueueName, QueueSettings, QueueStats, QueueTotals,
+        AttributeChanges, Lane, Queue, QueueAttributes, QueueName, QueueSettings, QueueStats,
+        QueueTotals,
     },
 };
 use usher_storage::queues::Creation;
@@ -25,17 +26,22 @@ pub struct QueueView {
     attributes: QueueAttributes,
     stats: QueueStats,
     totals: QueueTotals,
+    /// Up to ten of the queues that dead letters, redrives or a move task are on their way to.
+    outbox: Vec<Lane>,
     created_at: DateTime<Utc>,
     modified_at: DateTime<Utc>,
 }
 
 impl From<Queue> for QueueView {
-    fn from(Queue { name, settings, stats, totals, created_at, modified_at }: Queue) -> Self {
+    fn from(
+        Queue { name, settings, stats, totals, outbox, created_at, modified_at }: Queue,
+    ) -> Self {
         Self {
             queue_name: name,
             attributes: settings.attributes,
             stats,
             totals,
+            outbox,
             created_at,
             modified_at,
         }

@@ -104,6 +104,11 @@ pub struct Message {
     /// On a dead letter, the queue that it came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_queue: Option<QueueName>,
+    /// Its stored bytes are damaged, so its body and attributes are left empty. Only a peek shows
+    /// such a message; it is never delivered.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub damaged: bool,
     #[serde(skip)]
     pub trace_header: Option<String>,
 }

@@ -13,7 +13,7 @@ pub use message_attributes::{AttributeValue, MessageAttributes, is_sqs_char};
 pub use move_task::{MoveStatus, MoveTask};
 pub use names::{DeadLetterTarget, DeduplicationId, GroupId, QueueArn, QueueName};
 pub use settings::{
-    Queue, QueueSettings, QueueStats, QueueTotals, RedriveAllowPolicy, SqsSettings,
+    Lane, Queue, QueueSettings, QueueStats, QueueTotals, RedriveAllowPolicy, SqsSettings,
 };
 
 /// Whose rules a call follows where the two APIs differ: old receipts and in-flight limits.

@@ -17,6 +17,19 @@ pub struct Queue {
     pub modified_at: DateTime<Utc>,
     pub stats: QueueStats,
     pub totals: QueueTotals,
+    pub outbox: Vec<Lane>,
+}
+
+/// Messages that are on their way to one other queue.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Lane {
+    pub target_queue: QueueName,
+    pub messages: u64,
+    /// How long they have waited without any getting through.
+    pub waiting_seconds: u64,
+    /// They move once a queue of that name exists.
+    pub target_missing: bool,
 }
 
 /// Messages since the queue was made.
@@ -28,6 +41,8 @@ pub struct QueueTotals {
     /// Dropped by retention.
     pub expired: u64,
     pub dead_lettered: u64,
+    /// Put among the dead letters because their stored bytes were damaged.
+    pub damaged: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -37,7 +52,7 @@ pub struct QueueStats {
     /// Scheduled for later, or waiting out a retry backoff.
     pub delayed: u64,
     pub in_flight: u64,
-    /// The queue's own dead letters, and those that wait for a missing target.
+    /// The queue's own dead letters, and the messages in its outbox.
     pub dead: u64,
     /// How long the oldest ready message has been due; 0 when none is ready.
     pub oldest_age_seconds: u64,

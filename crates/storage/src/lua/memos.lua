@@ -9,16 +9,33 @@ local SWEEP_SLACK = 1000
 return function(keys, owner, lifetime)
   local memos = {}
 
+  -- The notes that exist of these names, by name.
+  function memos.get_all(names)
+    local values = {}
+    for i, memo in ipairs(redis.call('HMGET', keys.memos, unpack(names))) do
+      values[names[i]] = memo and struct.unpack('>I6', memo) > clock.now and string.sub(memo, 7) or nil
+    end
+    return values
+  end
+
+  function memos.put_all(names, values)
+    local expires_at = clock.now + lifetime
+    local score, prefix, members, fields = string.format('%d', expires_at), struct.pack('>I6', expires_at), {}, {}
+    for i, name in ipairs(names) do
+      members[2 * i - 1], members[2 * i] = score, name
+      fields[2 * i - 1], fields[2 * i] = name, prefix .. values[name]
+    end
+    owner.count_memos(redis.call('ZADD', keys.memo_expiry, unpack(members)))
+    redis.call('HSET', keys.memos, unpack(fields))
+    owner.needs_tending(expires_at + SWEEP_SLACK)
+  end
+
   function memos.get(name)
-    local memo = redis.call('HGET', keys.memos, name)
-    return memo and struct.unpack('>I6', memo) > clock.now and string.sub(memo, 7) or nil
+    return memos.get_all({ name })[name]
   end
 
   function memos.put(name, value)
-    local expires_at = clock.now + lifetime
-    owner.count_memos(redis.call('ZADD', keys.memo_expiry, expires_at, name))
-    redis.call('HSET', keys.memos, name, struct.pack('>I6', expires_at) .. value)
-    owner.needs_tending(expires_at + SWEEP_SLACK)
+    memos.put_all({ name }, { [name] = value })
   end
 
   function memos.sweep()

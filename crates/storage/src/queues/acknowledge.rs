@@ -1,12 +1,11 @@
 //! What a consumer does with receipts: delete, or change the visibility timeout.
 
-use bytes::Bytes;
 use usher_domain::{Error, Result, limits::VisibilitySeconds, queues::Dialect};
 
 use super::{
     QueueStore,
     consume::ConsumeCall,
-    receipt::{self, Packed, Receipt},
+    receipt::{Outcome, Receipt, ReceiptRange, SortedReceipts},
 };
 use crate::redis::{
     coalesce::{Call, Weight},
@@ -14,21 +13,21 @@ use crate::redis::{
     script::script,
 };
 
-pub struct VisibilityCall(Packed);
+pub struct VisibilityCall(Vec<ReceiptRange>);
 
 impl Call for VisibilityCall {
     type Target = QueueStore;
-    type Output = Bytes;
+    type Output = Vec<Outcome>;
 
     fn weight(&self) -> Weight {
-        Weight { items: self.0.count(), bytes: 0 }
+        Weight { items: self.0.len(), bytes: 0 }
     }
 
-    async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Bytes>> {
-        let receipts = Packed::join(calls.iter().map(|call| &call.0));
-        let reply = queue.run(script!("lua/change_visibility.lua"), vec![receipts]);
-        let mut outcomes = reply.await?.bytes()?;
-        Ok(calls.iter().map(|call| call.0.take_outcomes(&mut outcomes)).collect())
+    async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Vec<Outcome>>> {
+        let receipts = SortedReceipts::of(calls.iter().flat_map(|call| &call.0));
+        let reply = queue.run(script!("lua/change_visibility.lua"), vec![receipts.argument()]);
+        let mut outcomes = receipts.outcomes(reply.await?)?.into_iter();
+        Ok(calls.iter().map(|call| outcomes.by_ref().take(call.0.len()).collect()).collect())
     }
 }
 
@@ -36,8 +35,8 @@ impl Call for VisibilityCall {
 pub struct Verdicts(Vec<Result<()>>);
 
 impl Verdicts {
-    pub fn with_outcomes(self, outcomes: &[u8]) -> Vec<Result<()>> {
-        merge_outcomes(self.0, outcomes.iter().copied().map(receipt::outcome))
+    pub fn with_outcomes(self, outcomes: &[Outcome]) -> Vec<Result<()>> {
+        merge_outcomes(self.0, outcomes.iter().copied().map(Outcome::result))
     }
 }
 
@@ -71,7 +70,7 @@ impl QueueStore {
         &self,
         handles: impl IntoIterator<Item = &'a str>,
         dialect: Dialect,
-    ) -> (Verdicts, Packed) {
+    ) -> (Verdicts, Vec<ReceiptRange>) {
         self.open(handles.into_iter().map(|handle| (handle, VisibilitySeconds::MIN)), dialect)
     }
 
@@ -79,10 +78,10 @@ impl QueueStore {
         &self,
         changes: impl IntoIterator<Item = (&'a str, VisibilitySeconds)>,
         dialect: Dialect,
-    ) -> (Verdicts, Packed) {
-        let mut genuine = Packed::default();
+    ) -> (Verdicts, Vec<ReceiptRange>) {
+        let mut genuine = Vec::new();
         let verdicts = changes.into_iter().map(|(handle, timeout)| {
-            genuine.push(Receipt::open(handle, self)?, dialect, timeout.get() * 1000);
+            genuine.push(Receipt::open(handle, self)?.presented(dialect, timeout.get() * 1000));
             Ok(())
         });
         (Verdicts(verdicts.collect()), genuine)

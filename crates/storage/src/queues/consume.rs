@@ -2,33 +2,75 @@
 
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
 use tokio::time::timeout;
-use usher_domain::{Result, limits, queues::Dialect};
-
-use super::{Leased, QueueStore, Receive, Token, binary, receipt::Packed, record::Stored};
-use crate::redis::{
-    Value,
-    coalesce::{Call, Weight},
-    connection::{LATEST_REPLY, OUTER_TIMEOUT, unanswered},
-    reply::{put_text, unexpected},
-    script::script,
+use usher_domain::{
+    Result, limits,
+    queues::{Dialect, QueueName},
 };
 
+use super::{
+    Leased, QueueStore, Receive, Token, binary,
+    receipt::{Outcome, ReceiptRange, SortedReceipts},
+};
+use crate::{
+    chunks::Chunks,
+    format::{
+        chunk::Chunk,
+        envelope::Envelope,
+        layout::{layout, pack_all},
+    },
+    redis::{
+        Value,
+        coalesce::{Call, Weight},
+        connection::{LATEST_REPLY, OUTER_TIMEOUT, unanswered},
+        reply::Reply,
+        script::script,
+    },
+};
+
+layout! {
+    /// What the script is told of a receive.
+    pub struct Receiver {
+        pub wanted: u8,
+        /// Without one, the queue's applies.
+        pub has_timeout: bool,
+        pub timeout: u32,
+        /// Zero for none.
+        pub in_flight_limit: u32,
+        /// Of the queue that the caller has been waiting on; zeros if it has not.
+        pub generation: Token,
+        pub attempt_id: String,
+    }
+}
+
+impl Receiver {
+    pub fn new(receive: &Receive, generation: Option<Token>) -> Self {
+        let Receive { max_messages, visibility, attempt_id, dialect, .. } = receive;
+        Self {
+            wanted: max_messages.get() as u8,
+            has_timeout: visibility.is_some(),
+            timeout: visibility.map_or(0, |seconds| seconds.get() * 1000),
+            in_flight_limit: if *dialect == Dialect::Sqs { limits::sqs::IN_FLIGHT } else { 0 },
+            generation: generation.unwrap_or_default(),
+            attempt_id: attempt_id.as_ref().map(ToString::to_string).unwrap_or_default(),
+        }
+    }
+}
+
 pub struct ConsumeCall {
-    pub deletes: Packed,
-    /// With the generation of the queue that the caller has been waiting on, if it has.
-    pub receive: Option<(Receive, Option<Token>)>,
+    pub deletes: Vec<ReceiptRange>,
+    pub receive: Option<Receiver>,
 }
 
 pub struct Consumed {
-    /// A byte for each receipt.
-    pub outcomes: Bytes,
+    pub outcomes: Vec<Outcome>,
     pub leased: Leased,
     pub default_wait: Duration,
     pub more_may_be_ready: bool,
     /// Counted only for SQS, which has a limit on them.
     pub in_flight: u32,
+    /// The queue's target, if the script made dead letters for it.
+    pub dead_lettered_to: Option<QueueName>,
 }
 
 impl Call for ConsumeCall {
@@ -37,12 +79,12 @@ impl Call for ConsumeCall {
 
     /// Deletes and leases are separate commands, so each may be as many as a batch allows.
     fn weight(&self) -> Weight {
-        let wanted = self.receive.as_ref().map_or(0, |(receive, _)| receive.max_messages.get());
-        Weight { items: self.deletes.count().max(wanted as usize), bytes: 0 }
+        let wanted = self.receive.as_ref().map_or(0, |receiver| receiver.wanted);
+        Weight { items: self.deletes.len().max(wanted.into()), bytes: 0 }
     }
 
     fn without_caller(self) -> Option<Self> {
-        (self.deletes.count() > 0).then_some(Self { receive: None, ..self })
+        (!self.deletes.is_empty()).then_some(Self { receive: None, ..self })
     }
 
     /// A script that is late still runs. Its reply is awaited after the callers have been told
@@ -55,45 +97,91 @@ impl Call for ConsumeCall {
 
 impl QueueStore {
     async fn consume(self, calls: Vec<ConsumeCall>) -> Result<Vec<Consumed>> {
-        let mut callers = Vec::new();
-        for (receive, generation) in calls.iter().filter_map(|call| call.receive.as_ref()) {
-            pack_caller(receive, *generation, &mut callers);
-        }
-        let receipts = Packed::join(calls.iter().map(|call| &call.deletes));
-        let args = vec![receipts, binary(&rand::random::<Token>()), Value::Bytes(callers.into())];
-        let reply =
-            self.evaluate(self.script(script!("lua/consume.lua"), args).within(LATEST_REPLY));
+        let receipts = SortedReceipts::of(calls.iter().flat_map(|call| &call.deletes));
+        let receivers = pack_all(calls.iter().filter_map(|call| call.receive.as_ref()));
+        let lease = binary(&rand::random::<Token>());
+        let args = vec![receipts.argument(), lease, Value::Bytes(receivers.into())];
+        let script = self.script(script!("lua/consume.lua"), args).within(LATEST_REPLY);
+        let [
+            refusals,
+            generation,
+            default_wait,
+            more,
+            in_flight,
+            counts,
+            deliveries,
+            enclosed,
+            freed,
+            target,
+        ] = self.evaluate(script).await?.fields()?;
 
-        let [outcomes, generation, default_wait, more, in_flight, counts, envelopes, records] =
-            reply.await?.fields()?;
         let (generation, default_wait) = (generation.array()?, default_wait.int()?);
         let (more_may_be_ready, in_flight) = (more.flag()?, in_flight.int()?);
-        let (mut outcomes, mut counts) = (outcomes.bytes()?, counts.bytes()?.into_iter());
-        let mut messages = Stored::join(envelopes, records.present())?.into_iter();
+        let dead_lettered_to = target.parse_optional()?;
+        let mut outcomes = receipts.outcomes(refusals)?.into_iter();
+        let (mut counts, mut envelopes) =
+            (counts.bytes()?.into_iter(), read_deliveries(deliveries)?);
         let consumed = calls.iter().map(|call| {
-            let count = if call.receive.is_some() { counts.next() } else { Some(0) };
-            let count = count.ok_or_else(|| unexpected("a count for each caller"))?;
-            Ok(Consumed {
-                outcomes: call.deletes.take_outcomes(&mut outcomes),
-                leased: Leased::new(
-                    &self,
-                    generation,
-                    messages.by_ref().take(count.into()).collect(),
-                ),
+            let count = call.receive.as_ref().and_then(|_| counts.next()).unwrap_or(0);
+            let envelopes = envelopes.by_ref().take(count.into()).collect();
+            Consumed {
+                outcomes: outcomes.by_ref().take(call.deletes.len()).collect(),
+                leased: Leased::new(&self, generation, envelopes),
                 default_wait: Duration::from_millis(default_wait),
                 more_may_be_ready,
                 in_flight,
-            })
+                dead_lettered_to: dead_lettered_to.clone(),
+            }
         });
-        consumed.collect()
+        let mut consumed: Vec<_> = consumed.collect();
+
+        freed.bytes()?.as_chunks().0.iter().for_each(|id| self.chunk_cache().remove(*id));
+        self.fill(&mut consumed, generation, read_chunks(enclosed)?).await?;
+        Ok(consumed)
+    }
+
+    /// Gives the callers their messages' records.
+    async fn fill(
+        &self,
+        all: &mut [Consumed],
+        generation: Token,
+        mut chunks: Chunks,
+    ) -> Result<()> {
+        let addresses: Vec<_> = all.iter().flat_map(|one| one.leased.addresses()).collect();
+        let mut records = self.read_records(&addresses, &mut chunks).await?.into_iter();
+        let mut unreadable = Vec::new();
+        for consumed in all {
+            let before = unreadable.len();
+            unreadable.extend(consumed.leased.fill(&mut records));
+            // What a damaged message held back is free once it is set aside.
+            consumed.more_may_be_ready |= unreadable.len() > before;
+        }
+        if !unreadable.is_empty() {
+            self.set_aside(generation, &unreadable).await?;
+        }
+        Ok(())
     }
 }
 
-fn pack_caller(receive: &Receive, generation: Option<Token>, callers: &mut Vec<u8>) {
-    let Receive { max_messages, visibility, attempt_id, dialect, .. } = receive;
-    callers.put_u8(max_messages.get() as u8);
-    callers.put_i32(visibility.map_or(-1, |seconds| seconds.get() as i32 * 1000));
-    callers.put_u32(if *dialect == Dialect::Sqs { limits::sqs::IN_FLIGHT } else { 0 });
-    callers.put_slice(&generation.unwrap_or_default());
-    put_text(callers, attempt_id.as_ref().map_or("", |id| id.as_str()));
+/// See `deliveries` in `lua/lib/lease.lua`.
+fn read_deliveries(deliveries: Reply) -> Result<impl Iterator<Item = Envelope>> {
+    let mut envelopes = Vec::new();
+    for (packed, indexes) in deliveries.rows(|[packed, indexes]| Ok((packed, indexes.bytes()?)))? {
+        if indexes.is_empty() {
+            envelopes.push(packed.unpack()?);
+        } else {
+            let run = packed.unpack()?;
+            envelopes.extend(indexes.iter().map(|index| Envelope::in_run(&run, *index)));
+        }
+    }
+    Ok(envelopes.into_iter())
+}
+
+fn read_chunks(enclosed: Reply) -> Result<Chunks> {
+    let mut chunks = Chunks::default();
+    for pair in enclosed.list()? {
+        let [id, bytes] = pair.fields()?;
+        chunks.add(Chunk { id: id.array()?, bytes: bytes.bytes()? });
+    }
+    Ok(chunks)
 }

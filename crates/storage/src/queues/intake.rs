@@ -1,151 +1,157 @@
-//! Takes the checked messages of several callers to the store in one script.
+//! Packs the checked messages of several callers into chunks, and stores them with one script.
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use usher_domain::{
     Result,
     limits::KIB,
-    queues::{DeduplicationId, GroupId, Sent, SequenceNumber},
+    queues::{Sent, SequenceNumber},
 };
 use uuid::Uuid;
 
 use super::{QueueStore, Token, binary};
 use crate::{
+    chunks,
+    format::{
+        chunk::{Capacity, Chunk},
+        layout::{Layout, layout, pack_all},
+    },
     keys::PLAIN_SEND_KEYS,
     redis::{
         Value,
         coalesce::{Call, Weight},
         connection::Evaluation,
-        reply::{Reply, id_arguments, put_text},
+        reply::unexpected,
         script::script,
     },
 };
 
-/// Above this, a transaction costs less than passing the records through Lua.
-const MOST_ARGUMENT_BYTES: usize = 24 * KIB;
+/// Above this, a transaction costs less than passing the chunks through Lua.
+const MOST_ARGUMENT_BYTES: usize = 48 * KIB;
+
+layout! {
+    /// What the script must know of a message that it cannot simply list. Times are in milliseconds.
+    pub struct Handling {
+        pub id: Uuid,
+        pub delay: u64,
+        pub deliver_at: u64,
+        /// At its quota a tenant stores nothing new, but a retry must still learn that it succeeded.
+        pub repeats_only: bool,
+        pub group: String,
+        pub deduplication_id: String,
+    }
+}
+
+layout! {
+    /// What a sender is told. It is stored with a deduplication id, for any repeat.
+    pub struct Answer {
+        /// Nil if `repeats_only` refused the message.
+        pub id: Uuid,
+        pub sequence: u64,
+    }
+}
 
 pub struct SendCall {
     pub revision: Token,
-    /// At its quota a tenant stores nothing new, but a retry must still learn that it succeeded.
-    pub repeats_only: bool,
     pub messages: Vec<Outgoing>,
 }
 
 pub struct Outgoing {
-    pub id: Uuid,
     pub record: Bytes,
-    pub handling: Handling,
+    /// Its `id` is set when the message has its place in a chunk.
+    pub handling: Option<Box<Handling>>,
 }
 
-/// All that the store must know of a message besides its record. Times are in milliseconds.
-#[derive(Default, PartialEq)]
-pub struct Handling {
-    pub delay: u64,
-    pub deliver_at: u64,
-    pub group_id: Option<GroupId>,
-    pub deduplication_id: Option<DeduplicationId>,
+pub enum Intake {
+    Stored(Vec<Sent>),
+    /// Not all were repeats, and only repeats were allowed.
+    Refused,
+    SettingsChanged,
 }
 
 impl Call for SendCall {
     type Target = QueueStore;
-    /// `None` if the settings have changed, and empty if `repeats_only` refused the call.
-    type Output = Option<Vec<Sent>>;
+    type Output = Intake;
 
     fn weight(&self) -> Weight {
         let bytes = self.messages.iter().map(|message| message.record.len()).sum();
         Weight { items: self.messages.len(), bytes }
     }
 
-    async fn run(queue: &QueueStore, calls: Vec<Self>) -> Result<Vec<Self::Output>> {
-        match calls.first().map(|call| call.revision) {
-            Some(revision) if calls.iter().all(|call| call.is_plain(revision)) => {
-                queue.take_in_plain(revision, &calls).await
-            }
-            _ => queue.take_in_any(&calls).await,
-        }
-    }
-}
-
-impl SendCall {
-    fn is_plain(&self, revision: Token) -> bool {
-        (self.revision == revision && !self.repeats_only && !self.messages.is_empty())
-            && self.messages.iter().all(|message| message.handling == Handling::default())
+    async fn run(queue: &QueueStore, mut calls: Vec<Self>) -> Result<Vec<Intake>> {
+        // At most one revision is current, and callers with any other will check again.
+        let revision = calls.first().map(|call| call.revision).unwrap_or_default();
+        let current = calls.iter_mut().filter(|call| call.revision == revision);
+        let messages = current.flat_map(|call| &mut call.messages).collect();
+        let mut answers = queue.take_in(revision, messages).await?.map(Vec::into_iter);
+        let is_fifo = queue.name.is_fifo();
+        let intake = |call: &Self| {
+            let Some(answers) = answers.as_mut().filter(|_| call.revision == revision) else {
+                return Intake::SettingsChanged;
+            };
+            let sent = answers.take(call.messages.len()).map(|Answer { id, sequence }| Sent {
+                message_id: id,
+                sequence_number: is_fifo.then_some(SequenceNumber(sequence)),
+            });
+            let sent: Vec<_> = sent.collect();
+            let is_refused = sent.iter().any(|sent| sent.message_id.is_nil());
+            if is_refused { Intake::Refused } else { Intake::Stored(sent) }
+        };
+        Ok(calls.iter().map(intake).collect())
     }
 }
 
 impl Outgoing {
-    fn pack_head(&self, output: &mut Vec<u8>) {
-        output.put_slice(self.id.as_bytes());
-        output.put_u32(self.record.len() as u32);
+    fn may_leave_out_of_order(&self) -> bool {
+        let handling = self.handling.as_ref();
+        handling.is_some_and(|handling| {
+            !handling.group.is_empty() || handling.delay + handling.deliver_at > 0
+        })
     }
-
-    fn pack_header(&self, output: &mut Vec<u8>) {
-        let Handling { delay, deliver_at, group_id, deduplication_id } = &self.handling;
-        self.pack_head(output);
-        output.put_uint(*delay, 6);
-        output.put_uint(*deliver_at, 6);
-        put_text(output, group_id.as_ref().map_or("", GroupId::as_str));
-        put_text(output, deduplication_id.as_ref().map_or("", DeduplicationId::as_str));
-    }
-}
-
-fn all_messages(calls: &[SendCall]) -> impl Iterator<Item = &Outgoing> {
-    calls.iter().flat_map(|call| &call.messages)
-}
-
-fn all_bytes(calls: &[SendCall]) -> usize {
-    calls.iter().map(|call| call.weight().bytes).sum()
 }
 
 impl QueueStore {
-    async fn take_in_plain(
+    /// An answer for each message; `None` if the settings have changed.
+    async fn take_in(
         &self,
         revision: Token,
-        calls: &[SendCall],
-    ) -> Result<Vec<Option<Vec<Sent>>>> {
-        let mut heads = Vec::new();
-        all_messages(calls).for_each(|message| message.pack_head(&mut heads));
-        let args =
-            vec![binary(&revision), Value::Bytes(heads.into()), (all_bytes(calls) as u32).into()];
-        let keys = self.keys().take(PLAIN_SEND_KEYS).collect();
-        let is_stored = self
-            .take_in(Evaluation::new(script!("lua/send_plain.lua"), keys, args), calls)
-            .await?
-            .flag()?;
-        let sent = |message: &Outgoing| Sent { message_id: message.id, sequence_number: None };
-        Ok(calls
-            .iter()
-            .map(|call| is_stored.then(|| call.messages.iter().map(sent).collect()))
-            .collect())
+        mut messages: Vec<&mut Outgoing>,
+    ) -> Result<Option<Vec<Answer>>> {
+        let is_scattered = messages.iter().any(|message| message.may_leave_out_of_order());
+        let capacity = if is_scattered { Capacity::Scattered } else { Capacity::InOrder };
+        let (chunks, ids) =
+            Chunk::pack(messages.iter().map(|message| &message.record[..]), capacity);
+        let handlings = messages.iter_mut().zip(&ids).filter_map(|(message, id)| {
+            let handling = message.handling.as_deref_mut()?;
+            handling.id = *id;
+            Some(&*handling)
+        });
+        let evaluation = self.send_script(revision, &chunks, pack_all(handlings))?;
+
+        // First, because a consumer may be woken before the script's reply is back.
+        chunks.iter().for_each(|chunk| self.chunk_cache().insert(chunk));
+        let Ok(answers) = self.evaluate(evaluation).await?.bytes() else { return Ok(None) };
+        let mut answers = &answers[..];
+        let answers = messages.iter().zip(ids).map(|(message, id)| match message.handling {
+            Some(_) => Answer::take(&mut answers).ok_or_else(|| unexpected("an answer each")),
+            None => Ok(Answer { id, sequence: 0 }),
+        });
+        answers.collect::<Result<_>>().map(Some)
     }
 
-    async fn take_in_any(&self, calls: &[SendCall]) -> Result<Vec<Option<Vec<Sent>>>> {
-        let mut callers = Vec::new();
-        for call in calls {
-            callers.put_slice(&call.revision);
-            callers.put_u8(call.repeats_only.into());
-            callers.put_u16(call.messages.len() as u16);
-            call.messages.iter().for_each(|message| message.pack_header(&mut callers));
+    fn send_script(
+        &self,
+        revision: Token,
+        chunks: &[Chunk],
+        handlings: Vec<u8>,
+    ) -> Result<Evaluation<'static>> {
+        let (manifests, fields) = chunks::as_arguments(chunks)?;
+        let keys =
+            self.keys().take(if handlings.is_empty() { PLAIN_SEND_KEYS } else { usize::MAX });
+        let args = vec![binary(&revision), manifests, Value::Bytes(handlings.into())];
+        let script = Evaluation::new(script!("lua/send.lua"), keys.collect(), args);
+        if chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>() <= MOST_ARGUMENT_BYTES {
+            return Ok(script.with_more(fields));
         }
-        let (args, is_fifo) = (vec![Value::Bytes(callers.into())], self.name.is_fifo());
-        self.take_in(self.script(script!("lua/send.lua"), args), calls).await?.rows(|[reply]| {
-            let Some(reply) = reply.present() else { return Ok(None) };
-            let sent = reply.rows(|[id, sequence]| {
-                let sequence_number = is_fifo.then_some(SequenceNumber(sequence.int()?));
-                Ok(Sent { message_id: Uuid::from_bytes(id.array()?), sequence_number })
-            });
-            sent.map(Some)
-        })
-    }
-
-    /// See `lua/lib/intake.lua`.
-    async fn take_in(&self, script: Evaluation<'_>, calls: &[SendCall]) -> Result<Reply> {
-        let ids = id_arguments(all_messages(calls).map(|message| message.id));
-        let records = all_messages(calls).map(|message| Value::Bytes(message.record.clone()));
-        let fields: Vec<_> = ids.zip(records).flat_map(<[Value; 2]>::from).collect();
-        if all_bytes(calls) <= MOST_ARGUMENT_BYTES {
-            return self.evaluate(script.with_more(fields)).await;
-        }
-        let words = [self.records_key()].into_iter().chain(fields).collect();
-        self.evaluate(script.after("HSET", words)).await
+        Ok(script.after("HSET", [self.chunks_key()].into_iter().chain(fields).collect()))
     }
 }

@@ -1,21 +1,19 @@
 //! Messages between the script that leases them and the reply that carries them.
 
+use bytes::Bytes;
 use usher_domain::{
     Result,
-    queues::{Delivery, Dialect},
+    queues::{Delivery, Dialect, Message},
 };
+use uuid::Uuid;
 
 use super::{
     QueueStore, Token,
-    receipt::{Packed, Receipt},
-    record::Stored,
+    receipt::{Receipt, SortedReceipts},
 };
 use crate::{
-    Patience,
-    redis::{
-        reply::{Reply, id_arguments},
-        script::script,
-    },
+    format::{chunk::Unreadable, envelope::Envelope, record},
+    redis::{Value, reply::if_found, script::script},
 };
 
 /// Messages that are leased but not yet on their way to a consumer. If this is dropped, as it is
@@ -23,46 +21,47 @@ use crate::{
 pub struct Leased {
     queue: QueueStore,
     pub(super) generation: Token,
-    messages: Vec<Stored>,
+    envelopes: Vec<Envelope>,
+    /// One for each envelope, once the records have been read.
+    messages: Vec<Message>,
 }
 
 impl Leased {
-    pub(super) fn new(queue: &QueueStore, generation: Token, messages: Vec<Stored>) -> Self {
-        Self { queue: queue.clone(), generation, messages }
+    pub(super) fn new(queue: &QueueStore, generation: Token, envelopes: Vec<Envelope>) -> Self {
+        Self { queue: queue.clone(), generation, envelopes, messages: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.messages.is_empty()
+        self.envelopes.is_empty()
     }
 
-    /// Reads the records that the script left out. A message that was removed since is dropped.
-    pub(super) async fn fetch_records(&mut self) -> Result<()> {
-        if self.messages.iter().all(|stored| stored.record.is_some()) {
-            return Ok(());
-        }
-        let ids = id_arguments(self.messages.iter().map(|stored| stored.id));
-        let words = [self.queue.records_key()].into_iter().chain(ids).collect();
-        let records =
-            self.queue.store().redis().call_with("HMGET", words, Patience::Usual).await?.list()?;
-        for (stored, record) in self.messages.iter_mut().zip(records) {
-            stored.record = record.present().map(Reply::bytes).transpose()?;
-        }
-        self.messages.retain(|stored| stored.record.is_some());
-        Ok(())
+    pub(super) fn addresses(&self) -> impl Iterator<Item = Uuid> {
+        self.envelopes.iter().map(|envelope| envelope.address)
     }
 
-    pub fn deliver(mut self) -> Result<Vec<Delivery>> {
-        let (is_fifo, messages) = (self.queue.name.is_fifo(), std::mem::take(&mut self.messages));
-        let mut deliveries = Vec::with_capacity(messages.len());
-        for stored in messages {
-            let receipt_handle = self.receipt(&stored).seal(&self.queue);
-            deliveries.push(Delivery { message: stored.decode(is_fifo)?, receipt_handle });
-        }
-        Ok(deliveries)
+    /// Takes a record for each message, and returns the messages whose records are of no use.
+    pub(super) fn fill(
+        &mut self,
+        records: &mut impl Iterator<Item = Result<Bytes, Unreadable>>,
+    ) -> Vec<Envelope> {
+        let is_fifo = self.queue.name.is_fifo();
+        self.messages.reserve(self.envelopes.len());
+        let unreadable = self.envelopes.extract_if(.., |envelope| {
+            let record = records.next().and_then(Result::ok);
+            let message = record.and_then(|record| record::decode(envelope, &record, is_fifo));
+            message.map(|message| self.messages.push(message)).is_none()
+        });
+        unreadable.collect()
     }
 
-    fn receipt(&self, stored: &Stored) -> Receipt {
-        Receipt::new(self.generation, stored.id, stored.lease)
+    pub fn deliver(mut self) -> Vec<Delivery> {
+        let (envelopes, messages) =
+            (std::mem::take(&mut self.envelopes), std::mem::take(&mut self.messages));
+        let deliveries = envelopes.iter().zip(messages).map(|(envelope, message)| Delivery {
+            message,
+            receipt_handle: receipt(self.generation, envelope).seal(&self.queue),
+        });
+        deliveries.collect()
     }
 }
 
@@ -71,14 +70,34 @@ impl Drop for Leased {
         if self.is_empty() {
             return;
         }
-        let mut receipts = Packed::default();
-        self.messages
-            .iter()
-            .for_each(|stored| receipts.push(self.receipt(stored), Dialect::Rest, 0));
-        let queue = self.queue.clone();
+        let (queue, receipts) = (self.queue.clone(), receipts(self.generation, &self.envelopes));
         self.queue.store().spawn(async move {
             // If this fails, the messages still return when their timeout ends.
-            let _ = queue.run(script!("lua/give_back.lua"), vec![Packed::join([&receipts])]).await;
+            let _ = queue.run(script!("lua/give_back.lua"), vec![receipts]).await;
         });
     }
+}
+
+impl QueueStore {
+    /// For leased messages whose records could not be read.
+    pub(super) async fn set_aside(&self, generation: Token, envelopes: &[Envelope]) -> Result<()> {
+        let reply = self.run(script!("lua/set_aside.lua"), vec![receipts(generation, envelopes)]);
+        let Some(ids) = if_found(reply.await)? else { return Ok(()) };
+        for message_id in ids.rows(|[id]| id.array().map(Uuid::from_bytes))? {
+            tracing::error!(
+                tenant = %self.tenant.id, queue = %self.name, %message_id,
+                "a message is damaged in the store; it was put among the queue's dead letters"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn receipt(generation: Token, envelope: &Envelope) -> Receipt {
+    Receipt { generation, id: envelope.id, lease: envelope.lease }
+}
+
+fn receipts(generation: Token, envelopes: &[Envelope]) -> Value {
+    let presented = |envelope| receipt(generation, envelope).presented(Dialect::Rest, 0);
+    SortedReceipts::of(&envelopes.iter().map(presented).collect::<Vec<_>>()).argument()
 }

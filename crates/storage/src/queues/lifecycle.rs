@@ -8,12 +8,10 @@ use usher_domain::{
 
 use super::{QueueStore, Token, binary, if_found, rules};
 use crate::{
+    format::{bookkeeping::Counts, layout::pack_all},
     keys::Kind,
-    redis::{
-        Value,
-        reply::{Reply, to_json},
-        script::script,
-    },
+    outbox,
+    redis::{Value, reply::to_json, script::script},
 };
 
 /// How often a call starts over because another changed the queue under it.
@@ -37,7 +35,9 @@ impl QueueStore {
             }
             self.check_target(settings.attributes.dead_letter_target_arn.as_ref()).await?;
             let _room = self.tenant.reserve(Resource::Queues, 1).await?;
-            let create = self.run(script!("lua/create.lua"), self.encode(settings)?);
+            let mut args = self.encode(settings)?;
+            args.push(binary(&pack_all([&Counts::default()])));
+            let create = self.run(script!("lua/create.lua"), args);
             if !self.tenant.adding(Kind::Queue, self.name.as_str(), create).await?.flag()? {
                 continue;
             }
@@ -63,17 +63,13 @@ impl QueueStore {
             in_flight,
             dead,
             age,
-            totals,
+            counts,
+            lanes,
         ] = self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
-        let [sent, deleted, expired, dead_lettered] =
-            totals.fields()?.map(|total| total.present().map_or(Ok(0), Reply::int));
+        let Counts { sent, deleted, expired, dead_lettered, damaged, .. } = counts.unpack()?;
         let queue = Queue {
-            totals: QueueTotals {
-                sent: sent?,
-                deleted: deleted?,
-                expired: expired?,
-                dead_lettered: dead_lettered?,
-            },
+            totals: QueueTotals { sent, deleted, expired, dead_lettered, damaged },
+            outbox: lanes.rows(|[lane]| outbox::read_lane(lane))?,
             name: self.name.clone(),
             settings: settings.json()?,
             created_at: created_at.time()?,
@@ -154,7 +150,7 @@ impl QueueStore {
         if name.is_fifo() != self.name.is_fifo() {
             return refuse("must be a FIFO queue if, and only if, this queue is");
         }
-        match if_found(self.tenant.queue(name.clone()).describe().await)? {
+        match if_found(self.sibling(name.clone()).describe().await)? {
             None => refuse("does not exist; create it first"),
             Some(queue) => match queue.settings.sqs.redrive_allow_policy {
                 Some(policy) if !policy.allows(&self.tenant.id, &self.name) => {

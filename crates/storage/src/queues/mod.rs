@@ -8,24 +8,30 @@ mod intake;
 mod leased;
 mod lifecycle;
 mod move_tasks;
-mod mover;
 mod peek;
 mod receipt;
 mod receive;
-mod record;
 mod redrive;
 mod rules;
 mod send;
+mod tend;
 
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
 
 pub use self::{
     acknowledge::merge_outcomes, catalog::CatalogEntry, leased::Leased, lifecycle::Creation,
-    peek::Page, receive::Receive, redrive::Redriven,
+    peek::Page, receive::Receive, redrive::Redriven, tend::Chores,
+};
+pub(crate) use self::{
+    consume::Receiver,
+    intake::{Answer, Handling},
+    receipt::ReceiptRange,
 };
 use crate::{
     Layout, Sealer, Secret, Store, TenantStore,
+    chunks::ChunkCache,
     keys::{self, Kind},
+    outbox::CarryCall,
     redis::{
         Key, Value,
         coalesce::Coalescer,
@@ -40,6 +46,8 @@ pub(crate) struct Shared {
     sends: Coalescer<intake::SendCall>,
     consumers: Coalescer<consume::ConsumeCall>,
     visibility_changes: Coalescer<acknowledge::VisibilityCall>,
+    carriers: Coalescer<CarryCall>,
+    chunks: ChunkCache,
     known_settings: send::KnownSettings,
     receipts: Sealer,
 }
@@ -50,6 +58,8 @@ impl Shared {
             sends: Coalescer::default(),
             consumers: Coalescer::default(),
             visibility_changes: Coalescer::default(),
+            carriers: Coalescer::default(),
+            chunks: ChunkCache::default(),
             known_settings: send::KnownSettings::default(),
             receipts: Sealer::new(secret, "receipt", Layout::Lettered('r')),
         }
@@ -74,7 +84,20 @@ impl QueueStore {
         &self.name
     }
 
-    fn store(&self) -> &Store {
+    /// Another queue of the same tenant.
+    pub(crate) fn sibling(&self, name: QueueName) -> Self {
+        self.tenant.queue(name)
+    }
+
+    pub(crate) fn chunk_cache(&self) -> &ChunkCache {
+        &self.shared().chunks
+    }
+
+    pub(crate) fn carriers(&self) -> &Coalescer<CarryCall> {
+        &self.shared().carriers
+    }
+
+    pub(crate) fn store(&self) -> &Store {
         &self.tenant.store
     }
 
@@ -90,11 +113,11 @@ impl QueueStore {
         Kind::Queue.keys(&self.tenant.id, self.name.as_str())
     }
 
-    fn records_key(&self) -> Value {
-        keys::records(&self.tenant.id, self.name.as_str()).into()
+    pub(crate) fn chunks_key(&self) -> Value {
+        keys::chunks(&self.tenant.id, self.name.as_str()).into()
     }
 
-    async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
+    pub(crate) async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
         self.evaluate(self.script(script, args)).await
     }
 

@@ -7,8 +7,21 @@ use usher_domain::{
 };
 use uuid::Uuid;
 
-use super::{QueueStore, binary, record::Stored};
-use crate::redis::{reply::Reply, script::script};
+use super::{QueueStore, binary};
+use crate::{
+    chunks::Chunks,
+    format::{
+        chunk::{Chunk, Unreadable, split_address},
+        envelope::Envelope,
+        layout::pack_all,
+        record,
+    },
+    redis::{reply::Reply, script::script},
+};
+
+/// Two of the replies of `lua/cancel.lua`.
+const CANCELLED: u8 = 1;
+const NEEDS_MANIFEST: u8 = 2;
 
 pub struct Page {
     pub messages: Vec<Message>,
@@ -40,28 +53,50 @@ impl QueueStore {
         };
         let mut args = vec![state.into(), limit.get().into(), binary(last_id.as_bytes())];
         args.extend(positions.map(|position| position.to_string().into()));
-        let [messages, next] = self.run(script!("lua/peek.lua"), args).await?.fields()?;
-        let stored = Stored::list(messages)?;
+        let [envelopes, next] = self.run(script!("lua/peek.lua"), args).await?.fields()?;
+        let envelopes: Vec<Envelope> = envelopes.rows(|[envelope]| envelope.unpack())?;
         let next_cursor = next.present().map(|next| -> Result<_> {
             let [a, b, c] = next.fields()?.map(Reply::int::<u64>);
             Ok(format!(
                 "{}.{}.{}.{}",
-                stored.last().map_or(last_id, |last| last.id).simple(),
+                envelopes.last().map_or(last_id, |last| last.id).simple(),
                 a?,
                 b?,
                 c?
             ))
         });
-        let next_cursor = next_cursor.transpose()?;
-        let messages = stored.iter().map(|stored| stored.decode(self.name.is_fifo()));
-        Ok(Page { messages: messages.collect::<Result<_>>()?, next_cursor })
+        Ok(Page { messages: self.show(&envelopes).await?, next_cursor: next_cursor.transpose()? })
+    }
+
+    /// Leaves out those that have been removed since their envelopes were read.
+    async fn show(&self, envelopes: &[Envelope]) -> Result<Vec<Message>> {
+        let addresses: Vec<_> = envelopes.iter().map(|envelope| envelope.address).collect();
+        let records = self.read_records(&addresses, &mut Chunks::default()).await?;
+        let (is_fifo, pairs) = (self.name.is_fifo(), envelopes.iter().zip(records));
+        let present = pairs.filter(|(_, record)| *record != Err(Unreadable::Absent));
+        let messages = present.map(|(envelope, record)| {
+            let message = record.ok().and_then(|record| record::decode(envelope, &record, is_fifo));
+            message.unwrap_or_else(|| record::damaged(envelope, is_fifo))
+        });
+        Ok(messages.collect())
     }
 
     pub async fn cancel(&self, id: Uuid) -> Result<()> {
-        if self.run(script!("lua/cancel.lua"), vec![binary(id.as_bytes())]).await?.flag()? {
-            Ok(())
-        } else {
-            Err(ErrorKind::MessageNotFound.because(format!("this queue has no message {id}")))
+        let cancel = async |manifest: &[u8]| {
+            let args = vec![binary(id.as_bytes()), binary(manifest)];
+            self.run(script!("lua/cancel.lua"), args).await?.int::<u8>()
+        };
+        let mut outcome = cancel(b"").await?;
+        if outcome == NEEDS_MANIFEST {
+            let chunk = self.read_chunk(split_address(id).0).await?;
+            outcome = cancel(&pack_all(&chunk.as_ref().and_then(Chunk::manifest))).await?;
+        }
+        match outcome {
+            CANCELLED => Ok(()),
+            NEEDS_MANIFEST => Err(Error::internal(format!(
+                "message {id} is in a damaged chunk, and cannot be cancelled before a receive reaches that"
+            ))),
+            _ => Err(ErrorKind::MessageNotFound.because(format!("this queue has no message {id}"))),
         }
     }
 }

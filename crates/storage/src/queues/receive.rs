@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use usher_domain::{
     ErrorKind, Result,
     limits::{self, MaxMessages, VisibilitySeconds},
@@ -11,12 +11,14 @@ use usher_domain::{
 
 use super::{
     Leased, QueueStore,
-    consume::{ConsumeCall, Consumed},
+    consume::{ConsumeCall, Consumed, Receiver},
 };
 
 /// How long a receive may go on past its wait, while bounded scripts work through messages that
 /// cannot be delivered, or serve other callers first.
 const PERSISTENCE: Duration = Duration::from_secs(2);
+/// On SQS, a message that a receive dead-letters is in the target when that receive returns.
+const DEAD_LETTER_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 pub struct Receive {
@@ -50,32 +52,37 @@ impl QueueStore {
             let mut woken = pin!(waiter.woken());
             woken.as_mut().enable();
 
-            let receive = Some((request.clone(), generation));
+            let receive = Some(Receiver::new(request, generation));
             let call = ConsumeCall { deletes: std::mem::take(&mut deletes), receive };
             let attempt = self.shared().consumers.submit(self.store(), self, call).await;
             // If the hint that the queue is gone was lost, its polls learn it from each other.
-            let Consumed { outcomes, mut leased, default_wait, more_may_be_ready, in_flight } =
-                attempt.inspect_err(|error| {
-                    if error.kind == ErrorKind::QueueNotFound {
-                        waiter.wake_next();
-                    }
-                })?;
-            // Copied, or a parked call would keep the whole of a reply in memory.
-            deleted.get_or_insert_with(|| outcomes.to_vec());
-            drop(outcomes);
+            let Consumed {
+                outcomes,
+                leased,
+                default_wait,
+                more_may_be_ready,
+                in_flight,
+                dead_lettered_to,
+            } = attempt.inspect_err(|error| {
+                if error.kind == ErrorKind::QueueNotFound {
+                    waiter.wake_next();
+                }
+            })?;
+            deleted.get_or_insert(outcomes);
             if *generation.get_or_insert(leased.generation) != leased.generation {
                 waiter.wake_next();
                 return Err(self.not_found());
             }
+            if !leased.is_empty() && more_may_be_ready {
+                waiter.wake_next();
+            }
+            if let Some(target) = dead_lettered_to.filter(|_| request.dialect == Dialect::Sqs) {
+                // Boxed, so that it does not add to the size of every parked call. If it fails or
+                // is late, the reaper brings the dead letters there.
+                let _ = Box::pin(timeout(DEAD_LETTER_WAIT, self.carry_to(target))).await;
+            }
             if !leased.is_empty() {
-                if more_may_be_ready {
-                    waiter.wake_next();
-                }
-                // Boxed, so that it does not add to the size of every parked call.
-                Box::pin(leased.fetch_records()).await?;
-                if !leased.is_empty() {
-                    break leased;
-                }
+                break leased;
             }
 
             let wait = request.wait.unwrap_or(default_wait);

@@ -1,21 +1,13 @@
 //! Sends dead letters back to the queues that they came from.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap};
 
-use tokio::time::{Instant, sleep};
-use usher_domain::{ErrorKind, Result, queues::QueueName};
+use futures_util::future::join_all;
+use usher_domain::{Result, queues::QueueName};
 use uuid::Uuid;
 
 use super::{QueueStore, binary, if_found};
 use crate::redis::{Value, reply::Reply, script::script};
-
-const BATCHES_PER_STEP: usize = 8;
-/// Another mover may have claimed a batch, and a claim that is abandoned lasts five seconds.
-const LONGEST_STALL: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default)]
 pub struct Redriven {
@@ -80,30 +72,11 @@ impl<'a> Redrive<'a> {
         }
         while !ids.is_empty() {
             let reply = self.queue.run(script!("lua/redrive.lua"), ids.clone()).await?;
-            let [looked_at, sent] = reply.fields()?;
-            let step = ids.drain(..looked_at.int::<usize>()?.min(ids.len())).collect();
+            let [looked_at, sent, sources] = reply.fields()?;
+            ids.drain(..looked_at.int::<usize>()?.min(ids.len()));
             self.counts.sent += sent.int::<u64>()?;
-            self.wait_for_arrival(step).await?;
-        }
-        Ok(())
-    }
-
-    /// Until then they are in this queue's outbox, which goes if the caller now purges or deletes it.
-    async fn wait_for_arrival(&self, ids: Vec<Value>) -> Result<()> {
-        let (mut left, mut moved_at) = (ids.len(), Instant::now());
-        while left > 0 {
-            self.queue.move_batches(BATCHES_PER_STEP).await?;
-            let now_left =
-                self.queue.run(script!("lua/count_outgoing.lua"), ids.clone()).await?.int()?;
-            if std::mem::replace(&mut left, now_left) > now_left {
-                moved_at = Instant::now();
-            } else if moved_at.elapsed() > LONGEST_STALL {
-                return Err(
-                    ErrorKind::Unavailable.because("some dead letters are still on their way back")
-                );
-            } else {
-                sleep(POLL).await;
-            }
+            // They have left for good, so if this fails the reaper brings them there.
+            join_all(sources.rows(|[source]| Ok(self.queue.carry_to(source.parse()?)))?).await;
         }
         Ok(())
     }
@@ -113,7 +86,7 @@ impl<'a> Redrive<'a> {
         if let Some(exists) = self.source_exists.get(&source) {
             return Ok(*exists);
         }
-        let exists = if_found(self.queue.tenant.queue(source.clone()).describe().await)?.is_some();
+        let exists = if_found(self.queue.sibling(source.clone()).describe().await)?.is_some();
         self.source_exists.insert(source, exists);
         Ok(exists)
     }

@@ -12,18 +12,19 @@ use usher_domain::{
     queues::{NewMessage, QueueSettings, Sent, Timing},
     tenants::Resource,
 };
-use uuid::Uuid;
 
 use super::{
     QueueStore, Token,
     acknowledge::merge_outcomes,
-    intake::{Handling, Outgoing, SendCall},
+    intake::{Handling, Intake, Outgoing, SendCall},
     lifecycle::{RACE_ATTEMPTS, contended},
-    record,
 };
-use crate::redis::{coalesce::Call, reply::millis};
+use crate::{
+    format::record,
+    redis::{coalesce::Call, reply::millis},
+};
 
-/// What the store needs for a message besides its record; `OVERHEAD` in queue.lua is the same.
+/// What the store needs for a message besides its record; `OVERHEAD` in marks.lua is the same.
 const OVERHEAD_BYTES: usize = 160;
 const REMEMBERED_QUEUES: usize = 20_000;
 
@@ -70,10 +71,9 @@ impl QueueStore {
             for (message, _) in messages.iter().zip(&checks).filter(|(_, check)| check.is_ok()) {
                 outgoing.push(self.prepare(message, &known.settings, &mut buffer)?);
             }
-            let may_be_repeats =
-                outgoing.iter().any(|message| message.handling.deduplication_id.is_some());
-            let mut call =
-                SendCall { revision: known.revision, repeats_only: false, messages: outgoing };
+            let mut handlings = outgoing.iter().filter_map(|message| message.handling.as_ref());
+            let may_be_repeats = handlings.any(|handling| !handling.deduplication_id.is_empty());
+            let mut call = SendCall { revision: known.revision, messages: outgoing };
             let footprint = call.weight().bytes + OVERHEAD_BYTES * call.messages.len();
             let (_reservation, refusal) =
                 match self.tenant.try_reserve(100, Resource::Bytes, footprint as u64).await? {
@@ -81,11 +81,17 @@ impl QueueStore {
                     Err(refusal) if may_be_repeats => (None, Some(refusal)),
                     Err(refusal) => return Err(refusal.into()),
                 };
-            call.repeats_only = refusal.is_some();
+            if refusal.is_some() {
+                for message in &mut call.messages {
+                    message.handling.get_or_insert_default().repeats_only = true;
+                }
+            }
             match (self.shared().sends.submit(self.store(), self, call).await?, refusal) {
-                (Some(sent), Some(refusal)) if sent.is_empty() => return Err(refusal.into()),
-                (Some(sent), _) => return Ok(merge_outcomes(checks, sent.into_iter().map(Ok))),
-                (None, _) => {}
+                (Intake::Stored(sent), _) => {
+                    return Ok(merge_outcomes(checks, sent.into_iter().map(Ok)));
+                }
+                (Intake::Refused, Some(refusal)) => return Err(refusal.into()),
+                (Intake::Refused | Intake::SettingsChanged, _) => {}
             }
         }
         Err(contended().into())
@@ -122,10 +128,19 @@ impl QueueStore {
             Timing::At(time) => (DelaySeconds::MIN, time.timestamp_millis().max(0) as u64),
         };
 
-        let record = record::encode(message, deduplication_id.clone(), buffer)?;
-        let (delay, group_id) = (millis(delay.get()), message.group_id.clone());
-        let handling = Handling { delay, deliver_at, group_id, deduplication_id };
-        // Ids that rise with time keep messages with equal scores in the order they were sent.
-        Ok(Outgoing { id: Uuid::now_v7(), record, handling })
+        let handling = Handling {
+            delay: millis(delay.get()),
+            deliver_at,
+            group: message.group_id.as_ref().map(ToString::to_string).unwrap_or_default(),
+            deduplication_id: deduplication_id
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+            ..Handling::default()
+        };
+        Ok(Outgoing {
+            record: record::encode(message, deduplication_id, buffer)?,
+            handling: (handling != Handling::default()).then(|| Box::new(handling)),
+        })
     }
 }

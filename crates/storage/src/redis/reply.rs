@@ -7,7 +7,8 @@ use chrono::{DateTime, Utc};
 use fred::types::Value;
 use serde::de::DeserializeOwned;
 use usher_domain::{Error, ErrorKind, Result};
-use uuid::Uuid;
+
+use crate::format::layout::Layout;
 
 /// A random value that tells one generation, revision, lease or session from another.
 pub type Token = [u8; 8];
@@ -20,12 +21,6 @@ pub fn binary(bytes: &[u8]) -> Value {
 pub fn put_text(packed: &mut Vec<u8>, text: &str) {
     packed.extend_from_slice(text.as_bytes());
     packed.push(0);
-}
-
-/// They share one allocation.
-pub fn id_arguments(ids: impl Iterator<Item = Uuid>) -> impl Iterator<Item = Value> {
-    let mut all = Bytes::from(ids.map(Uuid::into_bytes).collect::<Vec<_>>().into_flattened());
-    (0..all.len() / size_of::<Uuid>()).map(move |_| Value::Bytes(all.split_to(size_of::<Uuid>())))
 }
 
 pub fn millis(seconds: u32) -> u64 {
@@ -99,6 +94,10 @@ impl Reply {
         if self.0.as_bytes() == Some(b"") { Ok(None) } else { self.parse().map(Some) }
     }
 
+    pub fn unpack<T: Layout>(self) -> Result<T> {
+        T::unpack(&self.bytes()?).ok_or_else(|| unexpected("in the expected layout"))
+    }
+
     pub fn json<T: DeserializeOwned>(self) -> Result<T> {
         serde_json::from_slice(&self.bytes()?).map_err(|_| unexpected("the expected JSON"))
     }
@@ -112,6 +111,12 @@ impl Reply {
 
     pub fn fields<const N: usize>(self) -> Result<[Self; N]> {
         self.list()?.try_into().map_err(|_| unexpected("a list of the expected length"))
+    }
+
+    /// For a list that may end early.
+    pub fn fields_or_nil<const N: usize>(self) -> Result<[Self; N]> {
+        let mut items = self.list()?.into_iter();
+        Ok(std::array::from_fn(|_| items.next().unwrap_or(Self(Value::Null))))
     }
 
     /// Reads a flat list `N` items at a time.

@@ -68,10 +68,11 @@ impl Script {
 fn linked_with(main: &'static str) -> Vec<(&'static str, &'static str)> {
     let (mut linked, mut searched) = (vec![("main", main)], 0);
     while let Some(&(_, code)) = linked.get(searched) {
-        for module @ (name, _) in MODULES {
+        for (name, module_code) in MODULES.iter() {
+            let module = (*name, module_code.as_str());
             let calls = [format!("require '{name}'"), format!("require('{name}')")];
-            if calls.iter().any(|call| code.contains(call)) && !linked.contains(module) {
-                linked.push(*module);
+            if calls.iter().any(|call| code.contains(call)) && !linked.contains(&module) {
+                linked.push(module);
             }
         }
         searched += 1;

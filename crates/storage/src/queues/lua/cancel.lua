@@ -1,31 +1,46 @@
 #!lua flags=allow-oom
--- Removes one message, wherever it is.
---   ARGV   id
---   Reply  1 if it was here, else 0; nil if there is no queue
+-- Removes one message, wherever it is, unless it has left through the outbox.
+--   ARGV   id; the manifest of its chunk, or ''
+--   Reply  1 if it was here, 0 if not, 2 if that takes the manifest; nil if there is no queue
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
+local manifest_layout = require 'layouts.manifest'
+local maps = require 'chunks.maps'
+local marks = require 'chunks.marks'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
+local runs = require 'queues.runs'
 
 if not queue.exists then
   return nil
 end
 
-local id = ARGV[1]
+local id, manifest = ARGV[1], ARGV[2]
+local chunk = string.sub(id, 1, -2)
 local live, parked = envelope.load(keys.envelopes, { id })[1], dead.find(id)
+
+-- An untouched chunk's manifest is only in the ready list, and finding it there would take a scan.
+if not (live or parked or maps.find(chunk)) and redis.call('HEXISTS', keys.chunks, chunk) == 1 then
+  if manifest == '' then
+    return 2
+  end
+  maps.uniform(manifest_layout.unpack(manifest), marks.LISTED)
+end
+
+local map, position = maps.locate(id)
+local mark = map and string.sub(map.marks, position, position)
 if live then
-  places.move({ live }, envelope.GONE)
-elseif redis.call('HEXISTS', keys.records, id) == 1 then
-  queue.account('live_bytes', redis.call('HSTRLEN', keys.records, id), -1)
-  redis.call('HDEL', keys.records, id)
-  -- Finding its ticket would mean scanning the list, so that is left for whoever reaches it.
-  queue.orphans = queue.orphans + 1
-  queue.needs_tending(clock.now)
+  places.remove({ live })
 elseif parked then
   dead.remove({ parked })
+elseif mark == marks.IN_RUN then
+  places.remove({ runs.member(runs.holding(id), string.byte(id, -1)) })
+elseif mark == marks.LISTED then
+  maps.mark(map, position, position, marks.GONE)
+  queue.needs_tending(clock.now)
 else
   return 0
 end

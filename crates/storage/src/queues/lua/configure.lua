@@ -13,12 +13,13 @@ if not queue.exists then
 elseif queue.revision ~= expected then
   return 0
 end
+rules = cjson.decode(rules)
 redis.call('HSET', keys.catalog, name, target)
-redis.call('HSET', keys.meta, 'revision', revision, 'settings', settings, 'rules', rules, 'modified_at', clock.now)
-if cjson.decode(rules).max_in_flight ~= queue.rules.max_in_flight then
+redis.call('HSET', keys.meta, 'revision', revision, 'settings', settings, 'rules', cmsgpack.pack(rules),
+  'modified_at', clock.now)
+if rules.max_in_flight ~= queue.rules.max_in_flight then
   redis.call('HSET', keys.meta, 'busy_cursor', 0)
 end
-redis.call('HDEL', keys.meta, 'retry_at')
 queue.needs_tending(clock.now)
 queue.save()
 return 1

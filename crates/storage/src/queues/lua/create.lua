@@ -1,19 +1,22 @@
 #!lua
--- Makes a queue, unless one of its name exists.
---   ARGV   name, dead-letter target or '', settings, rules, revision
+-- Makes a queue, unless one of its name exists. It inherits any outbox that an earlier one left.
+--   ARGV   name, dead-letter target or '', settings, rules, revision, counts that are all zero
 --   Reply  1 if it was made, else 0
 local clock = require 'clock'
 local keys = require 'queues.keys'
+local queue = require 'queues.queue'
 local usage = require 'usage'
 
-local name, target, settings, rules, revision = unpack(ARGV)
+local name, target, settings, rules, revision, counts = unpack(ARGV)
 
-if redis.call('EXISTS', keys.meta) == 1 then
+if queue.exists then
   return 0
 end
+rules = cjson.decode(rules)
 usage.add(keys.usage, 'queues', 1)
-redis.call('ZADD', keys.ranking, 0, cjson.decode(rules).address)
+redis.call('ZADD', keys.ranking, queue.counts and queue.bytes() or 0, rules.address)
 redis.call('HSET', keys.catalog, name, target)
-redis.call('HSET', keys.meta, 'generation', revision, 'revision', revision, 'settings', settings, 'rules', rules,
-  'created_at', clock.now, 'modified_at', clock.now)
+redis.call('HSETNX', keys.meta, 'counts', counts)
+redis.call('HSET', keys.meta, 'generation', revision, 'revision', revision, 'settings', settings,
+  'rules', cmsgpack.pack(rules), 'created_at', clock.now, 'modified_at', clock.now)
 return 1

@@ -1,9 +1,12 @@
 #!lua flags=allow-oom
 -- Reads a queue's settings and counts, as of now.
 --   Reply  revision, settings, created at, modified at, ready, delayed, in flight, dead, the oldest
---          ready message's age in milliseconds, the totals; nil if there is no queue
+--          ready message's age in milliseconds, the counts, the outbox's lanes; nil if there
+--          is no queue
 local clock = require 'clock'
+local counts_layout = require 'layouts.counts'
 local keys = require 'queues.keys'
+local lanes = require 'outbox.lanes'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
@@ -15,10 +18,17 @@ end
 upkeep.run()
 queue.save()
 
+local now, counts = clock.now, queue.counts
+
+-- Counting the members of every run would have no bound, so each is taken to be of average size.
+local function in_lapsed_runs()
+  local lapsed = redis.call('ZCOUNT', keys.run_ends, '-inf', now)
+  return lapsed > 0 and math.floor(counts.in_runs * lapsed / redis.call('ZCARD', keys.run_ends)) or 0
+end
+
 -- Whatever one step of upkeep did not reach is ready all the same.
-local now = clock.now
 local overdue = redis.call('ZCOUNT', keys.delayed, '-inf', now - places.delay_offset)
-local lapsed = redis.call('ZCOUNT', keys.in_flight, '-inf', now)
+local lapsed = redis.call('ZCOUNT', keys.in_flight, '-inf', now) + in_lapsed_runs()
 local meta = redis.call('HMGET', keys.meta, 'settings', 'created_at', 'modified_at')
 return {
   queue.revision,
@@ -27,8 +37,9 @@ return {
   meta[3],
   ready.count() + overdue + lapsed,
   redis.call('ZCARD', keys.delayed) - overdue,
-  redis.call('ZCARD', keys.in_flight) - lapsed,
-  redis.call('ZCARD', keys.dead),
+  redis.call('ZCARD', keys.in_flight) + counts.in_runs - lapsed,
+  redis.call('ZCARD', keys.dead) + counts.leaving,
   math.max(0, now - ready.oldest_due_at()),
-  redis.call('HMGET', keys.meta, 'sent', 'deleted', 'expired', 'dead_lettered'),
+  counts_layout.pack(counts),
+  lanes.describe(),
 }

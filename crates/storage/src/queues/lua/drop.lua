@@ -1,26 +1,31 @@
 #!lua flags=allow-oom
--- Deletes a queue with all that it holds, and ends the polls that are parked on it.
+-- Deletes a queue with all that it holds, and ends the polls that are parked on it. What is in its
+-- outbox has already left, and still arrives.
 --   ARGV   name
 --   Reply  1; nil if there is no queue
 local hints = require 'hints'
 local keys = require 'queues.keys'
+local purge = require 'queues.purge'
 local queue = require 'queues.queue'
 local usage = require 'usage'
 
 if not queue.exists then
   return nil
 end
-queue.account_for_none('live_bytes')
-queue.account_for_none('dead_bytes')
-queue.save_usage()
-usage.add(keys.usage, 'queues', -1)
-for _, key in pairs(keys) do
-  if key ~= keys.catalog and key ~= keys.due and key ~= keys.usage and key ~= keys.ranking then
-    redis.call('UNLINK', key)
-  end
+
+local address, counts = queue.rules.address, queue.counts
+purge.live()
+purge.dead()
+counts.sent, counts.deleted, counts.expired, counts.dead_lettered, counts.damaged = 0, 0, 0, 0, 0
+queue.save()
+
+redis.call('UNLINK', keys.arrivals)
+redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor')
+if redis.call('EXISTS', keys.lanes) == 0 then
+  purge.remains(address)
 end
-redis.call('ZREM', keys.ranking, queue.rules.address)
-redis.call('ZREM', keys.due, queue.rules.address)
+usage.add(keys.usage, 'queues', -1)
+redis.call('ZREM', keys.ranking, address)
 redis.call('HDEL', keys.catalog, ARGV[1])
-hints.wake_all(queue.rules.address)
+hints.wake_all(address)
 return 1

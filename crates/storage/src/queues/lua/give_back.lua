@@ -13,10 +13,9 @@ if not queue.exists then
 end
 
 local messages = {}
-for _, receipt in ipairs(receipts.read(ARGV[1])) do
-  local message = receipt.message
+for _, message in ipairs(receipts.still_leased(ARGV[1])) do
   -- A retry of the same attempt may hold the lease by now.
-  if message and message.lease == receipt.lease and message.adjusted == 0 then
+  if message.adjusted == 0 then
     message.lease, message.receives = envelope.NO_LEASE, message.receives - 1
     if message.receives == 0 then
       message.first_received_at = 0

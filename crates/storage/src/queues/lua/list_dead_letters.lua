@@ -18,7 +18,7 @@ if which == 'named' then
   ids = { unpack(ARGV, 2) }
 else
   local index = which == 'own' and keys.dead or keys.foreign_dead
-  up_to = tonumber(ARGV[3]) or queue.last_serial()
+  up_to = tonumber(ARGV[3]) or queue.counts.serial
   ids = redis.call('ZRANGEBYSCORE', index, '(' .. ARGV[2], up_to, 'LIMIT', 0, queue.STEP)
   last = #ids > 0 and tonumber(redis.call('ZSCORE', index, ids[#ids]))
 end
@@ -28,7 +28,7 @@ local _, live = envelope.load(keys.envelopes, ids)
 local letters = {}
 for _, id in ipairs(ids) do
   local source = live[id] and live[id].source or ''
-  if source ~= '' or (parked[id] and parked[id].place == envelope.DEAD) then
+  if source ~= '' or parked[id] then
     letters[#letters + 1] = id
     letters[#letters + 1] = source
   end

@@ -1,12 +1,15 @@
 #!lua flags=allow-oom
 -- Reads a page of messages without receiving them.
 --   ARGV   state, page size, then the cursor: an id and three numbers. For ready messages those are
---          offsets into `returned`, `ready` and `grouped`; for the others, the first is a score.
---   Reply  the messages, and the next cursor's numbers if there may be more; nil if there is no queue
+--          offsets into `returned` and `grouped`, with a spot in the ready list between them; for the
+--          others, the first is a score.
+--   Reply  the envelopes, and the next cursor's numbers if there may be more; nil if there is no queue
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
+local ready_list = require 'queues.ready_list'
+local runs = require 'queues.runs'
 local upkeep = require 'queues.upkeep'
 
 if not queue.exists then
@@ -17,33 +20,37 @@ queue.save()
 
 local state, limit, last_id = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
--- As many of the candidates as a page may hold, and how many were used up for them.
+-- As many of the candidates as a page may hold.
 local function fill_page(candidates)
   local page, bytes = {}, 0
   for i, message in ipairs(candidates) do
-    if not ready.is_orphan(message) then
-      bytes = bytes + message.size
-      if #page == limit or bytes > queue.BYTES_PER_SCRIPT then
-        return page, i - 1
-      end
-      page[#page + 1] = message
+    bytes = bytes + message.size
+    if i > limit or bytes > queue.BYTES_PER_SCRIPT then
+      break
     end
+    page[i] = message
   end
-  return page, #candidates
+  return page
 end
 
 local function ready_page()
-  local offsets = { tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]) }
-  local count = limit + 1 + math.min(queue.orphans, queue.STEP)
-  local returned = ready.oldest_in(keys.returned, count, offsets[1])
-  local ungrouped = ready.merge(returned, ready.tickets(count, offsets[2]), count)
-  local candidates = ready.merge(ungrouped, ready.oldest_in(keys.grouped, count, offsets[3]), count)
-  local page, used = fill_page(candidates)
-  for i = 1, used do
-    local source = candidates[i].place == envelope.LISTED and 2 or candidates[i].group == '' and 1 or 3
-    offsets[source] = offsets[source] + 1
+  local returned, spot, grouped, count = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), limit + 1
+  local spans, gave_up_at = ready_list.spans(count, spot)
+  local listed = ready_list.expand(spans)
+  local ungrouped = ready.merge(ready.oldest_in(keys.returned, count, returned), listed, count)
+  local candidates = ready.merge(ungrouped, ready.oldest_in(keys.grouped, count, grouped), count)
+  local page, listed_left = fill_page(candidates), #listed
+  for _, message in ipairs(page) do
+    if message.next_spot then
+      spot, listed_left = message.next_spot, listed_left - 1
+    elseif message.group == '' then
+      returned = returned + 1
+    else
+      grouped = grouped + 1
+    end
   end
-  return { envelope.with_records(keys.records, page), (used < #candidates or used == count) and offsets }
+  spot = listed_left == 0 and gave_up_at or spot
+  return { envelope.pack_each(page), (#page < #candidates or gave_up_at ~= nil) and { returned, spot, grouped } }
 end
 
 -- Lua's own comparison of strings follows the server's locale, and Redis's order does not.
@@ -71,15 +78,48 @@ local function rank_after_cursor(index)
   return low
 end
 
+local function comes_after(message, score, id)
+  return message.score > score or (message.score == score and sorts_after(message.id, id))
+end
+
+-- A page's worth of members and one more, from a rank on, and their scores by member.
+local function read_index(index, rank)
+  local members, scores, found = {}, {}, redis.call('ZRANGE', index, rank, rank + limit + 1, 'WITHSCORES')
+  for i = 1, #found, 2 do
+    members[#members + 1], scores[found[i]] = found[i], tonumber(found[i + 1])
+  end
+  return members, scores
+end
+
+local function enveloped_after_cursor(index, hash)
+  local ids, scores = read_index(index, rank_after_cursor(index))
+  local messages = envelope.load(hash, ids)
+  for _, message in ipairs(messages) do
+    message.score = scores[message.id]
+  end
+  return messages
+end
+
+-- The cursor's own run sorts before the cursor, so this starts one run early.
+local function add_members_of_runs(messages)
+  local names, scores = read_index(keys.run_ends, math.max(0, rank_after_cursor(keys.run_ends) - 1))
+  for _, message in ipairs(runs.members(names, limit + 1 + runs.MOST_MEMBERS)) do
+    message.score, message.place = scores[message.run.name], envelope.IN_FLIGHT
+    messages[#messages + 1] = comes_after(message, tonumber(ARGV[4]), last_id) and message or nil
+  end
+  table.sort(messages, function(left, right)
+    return comes_after(right, left.score, left.id)
+  end)
+end
+
 local index = ({ delayed = keys.delayed, inFlight = keys.in_flight, dead = keys.dead })[state]
 if not index then
   return ready_page()
 end
 
-local rank = rank_after_cursor(index)
-local ids = redis.call('ZRANGE', index, rank, rank + limit)
-local page = fill_page((envelope.load(state == 'dead' and keys.dead_envelopes or keys.envelopes, ids)))
-return {
-  envelope.with_records(state == 'dead' and keys.dead_records or keys.records, page),
-  #page < #ids and { tonumber(redis.call('ZSCORE', index, page[#page].id)), 0, 0 },
-}
+local candidates = enveloped_after_cursor(index, state == 'dead' and keys.dead_envelopes or keys.envelopes)
+if state == 'inFlight' then
+  add_members_of_runs(candidates)
+end
+local page = fill_page(candidates)
+return { envelope.pack_each(page), #page < #candidates and { page[#page].score, 0, 0 } }

@@ -1,11 +1,16 @@
 #!lua flags=allow-oom
 -- Sends dead letters back: the queue's own at once, other queues' through the outbox.
 --   ARGV   ids
---   Reply  how many of the ids were looked at, and how many were sent; nil if there is no queue
+--   Reply  how many of the ids were looked at, how many were sent, and the queues that the caller is
+--          to carry them to; nil if there is no queue
+local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
+local lanes = require 'outbox.lanes'
+local maps = require 'chunks.maps'
+local outbox = require 'outbox.outbox'
 local queue = require 'queues.queue'
 
 if not queue.exists then
@@ -16,19 +21,19 @@ local _, parked = envelope.load(keys.dead_envelopes, ARGV)
 local _, live = envelope.load(keys.envelopes, ARGV)
 local own, foreign, looked_at = {}, {}, 0
 for i, id in ipairs(ARGV) do
-  local message = live[id] or parked[id]
-  if message and not queue.afford(message.size) then
-    break
-  elseif live[id] and message.source ~= '' then
-    message.bound_for = message.source
-    foreign[#foreign + 1] = message
-  elseif message and message.place == envelope.DEAD then
-    dead.reset_deliveries(message)
-    own[#own + 1] = message
+  if parked[id] then
+    dead.reset_deliveries(parked[id])
+    own[#own + 1] = parked[id]
+  elseif live[id] and live[id].source ~= '' then
+    if not maps.afford_to_keep(live[id]) then
+      break
+    end
+    live[id].target = live[id].source
+    foreign[#foreign + 1] = live[id]
   end
   live[id], parked[id], looked_at = nil, nil, i
 end
 dead.revive(own)
-dead.park(foreign, envelope.REDRIVEN)
+local targets = outbox.send(foreign, { reason = outbox.REDRIVEN }, clock.now + lanes.CLAIM)
 groups.review_and_save()
-return { looked_at, #own + #foreign }
+return { looked_at, #own + #foreign, targets }

@@ -1,91 +1,54 @@
 #!lua
--- Stores any messages, for several callers.
---   ARGV   the callers, packed: for each, the revision that its messages were checked against, 1 if
---          it may only repeat earlier sends, how many messages it has, and a header for each; then
---          as lib/intake.lua says
---   Reply  for each caller: nil if the settings have changed, nothing if it may not add what it
---          sent, else the id and the sequence number of each message; nil if there is no queue
+-- Stores chunks of messages. Large ones never pass through Lua: they are written just ahead of the
+-- script, in one transaction with it. So that both ways are alike, the script begins with its chunks
+-- in place, and removes them if it refuses the send.
+--   KEYS   only up to `ready`, if there are no handlings
+--   ARGV   the revision that the messages were checked against; the manifests, packed; a `Handling`
+--          for each message that needs one, packed; the id and bytes of each chunk not yet stored
+--   Reply  an `Answer` for each handling, packed; 0 if the settings have changed; nil if there is no queue
 local clock = require 'clock'
-local envelope = require 'queues.envelope'
-local groups = require 'queues.groups'
-local intake = require 'queues.intake'
-local places = require 'queues.places'
+local keys = require 'queues.keys'
+local manifest_layout = require 'layouts.manifest'
+local maps = require 'chunks.maps'
+local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
+local ready_list = require 'queues.ready_list'
 
-local now = clock.now
-local due, delayed, new_memos = {}, {}, {}
+local revision, packed_manifests, handlings = ARGV[1], ARGV[2], ARGV[3]
 
-local function earlier_copy(name)
-  return new_memos[name] or require('queues.memos').get(name)
+if ARGV[4] then
+  redis.call('HSET', keys.chunks, unpack(ARGV, 4))
 end
 
--- The name under which a deduplication id is noted, and the note if there is one.
-local function find_memo(group, deduplication_id)
-  -- Ids noted for the whole queue still count after a switch to deduplication per group.
-  local name = 'sent  ' .. deduplication_id
-  local earlier = earlier_copy(name)
-  if not earlier and queue.rules.deduplicate_per_group then
-    name = 'sent ' .. group .. ' ' .. deduplication_id
-    earlier = earlier_copy(name)
+local is_current, admitted, sent, at = revision == queue.revision, {}, 0, 1
+while at <= #packed_manifests do
+  local manifest
+  manifest, at = manifest_layout.unpack(packed_manifests, at)
+  if is_current then
+    admitted[#admitted + 1], sent = maps.admit(manifest, marks.LISTED), sent + #manifest.indexes
+  else
+    redis.call('HDEL', keys.chunks, manifest.chunk)
   end
-  return name, earlier
+end
+if not is_current then
+  return queue.exists and 0 or nil
 end
 
--- Returns the id and sequence number to answer with, or nothing if the message may not be added.
-local function accept(may_add, id, size, due_at, group, deduplication_id)
-  local memo_name, earlier
-  if deduplication_id ~= '' then
-    memo_name, earlier = find_memo(group, deduplication_id)
-  end
-  if earlier then
-    return struct.unpack('>c16I6', earlier)
-  elseif not may_add then
-    return nil
-  end
-
-  local message = envelope.new(id, envelope.NEW, now, due_at, size)
-  if group ~= '' then
-    message.group, message.sequence = group, queue.next_serial()
-  end
-  if memo_name then
-    new_memos[memo_name] = struct.pack('>c16I6', id, message.sequence)
-  end
-  message.hidden_until = due_at
-  local list = due_at > now and delayed or due
-  list[#list + 1] = message
-  return id, message.sequence
+local listed_before, answers, dropped = queue.counts.listed - sent, '', 0
+if handlings ~= '' then
+  answers, dropped = require('queues.handling')(handlings)
 end
 
-intake.store(2)
-
-local callers, replies, at = ARGV[1], {}, 1
-while at <= #callers do
-  local revision, repeats_only, count
-  revision, repeats_only, count, at = struct.unpack('>c8BI2', callers, at)
-  local reply, is_current, is_whole = {}, revision == queue.revision, true
-  for i = 1, count do
-    local id, size, delay, deliver_at, group, deduplication_id, answer, sequence
-    id, size, delay, deliver_at, group, deduplication_id, at = struct.unpack('>c16I4I6I6ss', callers, at)
-    if is_current then
-      answer, sequence = accept(repeats_only == 0, id, size, math.max(now + delay, deliver_at), group, deduplication_id)
-    end
-    if answer ~= id then
-      intake.refuse(id)
-    end
-    reply[2 * i - 1], reply[2 * i], is_whole = answer, sequence, is_whole and answer ~= nil
+local listed = {}
+for _, map in ipairs(admitted) do
+  if string.find(map.marks, marks.LISTED, 1, true) then
+    map.sent_at, map.due_at, listed[#listed + 1] = clock.now, clock.now, map
+  else
+    map.is_listed = 0
   end
-  replies[#replies + 1] = is_current and (is_whole and reply or {})
 end
-if not queue.exists then
-  return nil
-end
-
-queue.tally('sent', #due + #delayed)
-places.make_ready(due)
-places.move(delayed, envelope.DELAYED)
--- Last, so that a memo never stands for a message that was not stored.
-for name, value in pairs(new_memos) do
-  require('queues.memos').put(name, value)
-end
-groups.review_and_save()
-return replies
+ready_list.append(listed)
+queue.tally('sent', sent - dropped)
+queue.wakes = queue.wakes + queue.counts.listed - listed_before
+queue.save()
+return answers

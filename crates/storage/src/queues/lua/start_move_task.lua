@@ -23,6 +23,7 @@ tasks.add({
   next_at = clock.now,
   to_move = ready.count(),
   moved = 0,
+  leaving = 0,
 })
 queue.save()
 return 1

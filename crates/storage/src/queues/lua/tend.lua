@@ -1,48 +1,38 @@
 #!lua flags=allow-oom
 -- The reaper's visit: one bounded step of all that is due, then the time of the next visit.
 --   ARGV   the queue's address
---   Reply  1 if a mover is needed now, else 0
+--   Reply  the targets of the lanes that need a mover now, and the chunks to compact
 local clock = require 'clock'
+local compaction = require 'chunks.compaction'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
+local lanes = require 'outbox.lanes'
 local memos = require 'queues.memos'
-local move = require 'queues.move'
+local outbox = require 'outbox.outbox'
 local places = require 'queues.places'
+local purge = require 'queues.purge'
 local queue = require 'queues.queue'
 local run_task = require 'queues.task_runner'
 local upkeep = require 'queues.upkeep'
 
-if not queue.exists then
-  redis.call('ZREM', keys.due, ARGV[1])
-  return 0
-end
-
--- After `maxInFlightPerGroup` changes, each group with messages in flight needs a new verdict.
-local function review_busy_groups()
-  local cursor = redis.call('HGET', keys.meta, 'busy_cursor')
-  if not cursor then
-    return
-  end
-  local scan = redis.call('HSCAN', keys.busy, cursor, 'COUNT', queue.STEP)
-  for i = 1, #scan[2], 2 do
-    places.touch(scan[2][i])
-  end
-  if scan[1] == '0' then
-    redis.call('HDEL', keys.meta, 'busy_cursor')
-  else
-    redis.call('HSET', keys.meta, 'busy_cursor', scan[1])
-    queue.behind = true
-  end
+if not queue.exists and redis.call('EXISTS', keys.lanes) == 0 then
+  purge.remains(ARGV[1])
+  return { {}, {} }
 end
 
 queue.due_at = math.huge
-review_busy_groups()
+-- After `maxInFlightPerGroup` changes, each group with messages in flight needs a new verdict.
+for _, group in ipairs(queue.scan('busy_cursor', keys.busy)) do
+  places.touch(group)
+end
 upkeep.run()
 memos.sweep()
 run_task()
+outbox.review_dead_letters()
 groups.review()
+compaction.sweep()
 
-local mover_at = move.next_at()
-queue.needs_tending(math.max(clock.now, math.min(upkeep.next_at(), mover_at)))
+local work = { lanes.claim_due(), compaction.claim() }
+queue.needs_tending(math.max(clock.now, upkeep.next_at()))
 queue.save()
-return mover_at <= clock.now and 1 or 0
+return work

@@ -1,75 +1,77 @@
--- The dead letters that a queue holds, and the outbox through which messages leave for others.
+-- The dead letters that a queue holds. Those for its target wait here, in sight, until a mover has
+-- found that target.
 local bulk = require 'bulk'
 local clock = require 'clock'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
+local maps = require 'chunks.maps'
+local marks = require 'chunks.marks'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 
--- Redrives and move tasks score below zero, so dead letters whose target is missing cannot
--- hold them up.
-local PRIORITY = 2 ^ 50
-
 local dead = {}
 
--- Sets live messages aside, as DEAD, REDRIVEN or MOVED.
-function dead.park(messages, reason)
+-- Enters messages that are marked as dead, and have ranks, in the indexes.
+function dead.index(messages, are_for_target)
   local adds = {}
   for _, message in ipairs(messages) do
-    local id, place, serial = message.id, message.place, queue.next_serial()
-    -- An earlier copy may still be here, in a move that arrived but is not yet settled.
-    if redis.call('HEXISTS', keys.dead_records, id) == 0 then
-      queue.account('dead_bytes', message.size, 1)
-    end
-    message.place = reason
-    bulk.add(adds, 'HSET', keys.dead_envelopes, id, envelope.pack(message))
-    message.place = place
-    bulk.add(adds, 'HSET', keys.dead_records, id, redis.call('HGET', keys.records, id))
-    bulk.add(adds, 'ZADD', keys.dead, serial, id)
-    if reason ~= envelope.DEAD or queue.rules.target then
-      bulk.add(adds, 'ZADD', keys.outbox, reason == envelope.DEAD and serial or serial - PRIORITY, id)
+    bulk.add(adds, 'HSET', keys.dead_envelopes, message.id, envelope.pack(message))
+    bulk.add(adds, 'ZADD', keys.dead, message.rank, message.id)
+    if are_for_target then
+      bulk.add(adds, 'ZADD', keys.forwarding, message.rank, message.id)
       queue.needs_tending(clock.now)
     end
   end
   bulk.run(adds)
-  places.move(messages, envelope.GONE)
-  queue.tally('dead_lettered', reason == envelope.DEAD and #messages or 0)
 end
 
-function dead.mark(messages, place)
-  local adds = {}
-  for _, message in ipairs(messages) do
-    message.place = place
-    bulk.add(adds, 'HSET', keys.dead_envelopes, message.id, envelope.pack(message))
-  end
-  bulk.run(adds)
-end
-
-function dead.remove(messages)
+function dead.unindex(messages)
   local removes = {}
   for _, message in ipairs(messages) do
-    queue.account('dead_bytes', message.size, -1)
-    bulk.add(removes, 'ZREM', keys.outbox, message.id)
+    bulk.add(removes, 'ZREM', keys.forwarding, message.id)
     bulk.add(removes, 'ZREM', keys.dead, message.id)
     bulk.add(removes, 'HDEL', keys.dead_envelopes, message.id)
-    bulk.add(removes, 'HDEL', keys.dead_records, message.id)
   end
   bulk.run(removes)
 end
 
--- Makes parked messages live again, in this queue.
-function dead.revive(messages)
+local function set_aside(messages, total, are_for_target)
   for _, message in ipairs(messages) do
-    message.record = redis.call('HGET', keys.dead_records, message.id)
+    message.rank = queue.next_serial()
   end
-  places.take_in(messages)
-  dead.remove(messages)
+  places.remove(messages, marks.DEAD)
+  dead.index(messages, are_for_target)
+  queue.tally(total, #messages)
 end
 
--- The parked message of this id, unless it may already be in another queue.
+-- For live messages that have had all their deliveries.
+function dead.park(messages)
+  set_aside(messages, 'dead_lettered', queue.rules.target ~= nil)
+end
+
+-- For live messages whose records cannot be read. A target could do nothing with them.
+function dead.park_damaged(messages)
+  set_aside(messages, 'damaged', false)
+end
+
+function dead.remove(messages)
+  maps.mark_messages(messages, marks.GONE)
+  dead.unindex(messages)
+end
+
+-- Makes dead letters live again, in this queue.
+function dead.revive(messages)
+  places.take_in(messages)
+  dead.unindex(messages)
+end
+
 function dead.find(id)
-  local message = envelope.load(keys.dead_envelopes, { id })[1]
-  return message and message.place ~= envelope.IN_TRANSIT and message or nil
+  return envelope.load(keys.dead_envelopes, { id })[1]
+end
+
+-- The next step's worth of those that are for the target.
+function dead.next_to_forward()
+  return (envelope.load(keys.dead_envelopes, redis.call('ZRANGE', keys.forwarding, 0, queue.STEP - 1)))
 end
 
 -- Gives a message a fresh start, at the back of its group.
@@ -77,11 +79,6 @@ function dead.reset_deliveries(message)
   message.receives, message.inherited, message.first_received_at = 0, 0, 0
   message.lease, message.source, message.due_at = envelope.NO_LEASE, '', clock.now
   message.sequence = queue.next_serial()
-end
-
--- Whether redriven or moved messages are still to leave.
-function dead.has_outgoing()
-  return redis.call('ZCOUNT', keys.outbox, '-inf', '(0') > 0
 end
 
 return dead

@@ -1,21 +1,16 @@
--- Deletes the messages of any receipts, and returns the outcomes, packed. One that is already gone
+-- Deletes the messages of some receipts, and returns the refusals. A message that is already gone
 -- counts as deleted.
-local envelope = require 'queues.envelope'
-local groups = require 'queues.groups'
-local places = require 'queues.places'
 local queue = require 'queues.queue'
 local receipts = require 'queues.receipts'
+local runs = require 'queues.runs'
 
-return function(packed)
-  local outcomes, deleted, is_deleted = {}, {}, {}
-  for i, receipt in ipairs(receipts.read(packed)) do
+local function delete_singly(ranges)
+  local deleted, is_deleted = {}, {}
+  for _, receipt in ipairs(receipts.each(ranges)) do
     -- A consumer that finishes late may still delete what has since become a dead letter here.
     local message = receipt.message or require('queues.dead').find(receipt.id)
-    outcomes[i] = receipts.DONE
-    if receipt.foreign then
-      outcomes[i] = receipts.FOREIGN
-    elseif message and not receipts.is_honoured(receipt, message) then
-      outcomes[i] = receipts.STALE
+    if message and not receipts.is_honoured(receipt, message) then
+      receipts.refuse(receipt, receipts.STALE)
     elseif message and not receipt.message then
       require('queues.dead').remove({ message })
     elseif message and not is_deleted[message] then
@@ -23,8 +18,24 @@ return function(packed)
       deleted[#deleted + 1] = message
     end
   end
-  places.move(deleted, envelope.GONE)
+  require('queues.places').remove(deleted)
   queue.tally('deleted', #deleted)
-  groups.review()
-  return table.concat(outcomes)
+  require('queues.groups').review()
+end
+
+return function(packed)
+  local shortened, others = {}, {}
+  for _, range in ipairs(receipts.ranges(packed)) do
+    if range.run and runs.delete(range.run, range.first, range.count) then
+      shortened[#shortened + 1] = range.run
+      queue.tally('deleted', range.count)
+    else
+      others[#others + 1] = range
+    end
+  end
+  runs.close_empty(shortened)
+  if #others > 0 then
+    delete_singly(others)
+  end
+  return receipts.refusals
 end

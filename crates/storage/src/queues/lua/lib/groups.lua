@@ -60,7 +60,7 @@ local function fifo_prefixes(lines)
   return offers
 end
 
--- Up to `wanted` messages that the groups in `turns` would deliver next, group by group. FIFO
+-- Up to `wanted` messages, or spans of them, that the groups in `turns` would deliver next. FIFO
 -- drains one group before the next; otherwise they share what is wanted.
 function groups.next_messages(turns, wanted)
   local share = rules.fifo and wanted or math.floor(wanted / #turns)
@@ -130,12 +130,12 @@ end
 
 local function may_deliver(group, head)
   if group == '' then
-    return redis.call('EXISTS', keys.ready, keys.returned) > 0
+    return queue.counts.listed > 0 or redis.call('EXISTS', keys.returned) == 1
   end
   -- A FIFO message dies only at the head of its line, so dead letters keep the group's order.
   while head and should_bury(head) do
     buried, buried_bytes = buried + 1, buried_bytes + head.size
-    require('queues.dead').park({ head }, envelope.DEAD)
+    require('queues.dead').park({ head })
     head = heads_of({ group })[group]
   end
   return head ~= nil and head.place == envelope.WAITING and headroom(group) > 0

@@ -1,12 +1,13 @@
--- Moves live messages between places. Apart from the short cuts in plain.lua, nothing else writes
--- their indexes, so they cannot disagree.
+-- Moves single live messages between places. Nothing else writes their indexes, so those cannot
+-- disagree.
 local bulk = require 'bulk'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
+local maps = require 'chunks.maps'
+local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
 
-local NEW, LISTED, WAITING = envelope.NEW, envelope.LISTED, envelope.WAITING
-local DELAYED, IN_FLIGHT, GONE = envelope.DELAYED, envelope.IN_FLIGHT, envelope.GONE
+local WAITING, DELAYED, IN_FLIGHT, NOWHERE = envelope.WAITING, envelope.DELAYED, envelope.IN_FLIGHT, envelope.NOWHERE
 local fifo, add, digits = queue.rules.fifo, bulk.add, bulk.digits
 
 local places = {
@@ -72,7 +73,7 @@ local function count_busy(changes, adds, removes)
   end
 end
 
--- Returns the envelope, if the place needs one.
+-- Returns the envelope.
 local function enter(message, place, adds)
   local score = message.due_at
   if place == IN_FLIGHT then
@@ -86,47 +87,36 @@ local function enter(message, place, adds)
     queue.wakes = queue.wakes + (fifo and 0 or 1)
   end
 
-  if place == LISTED then
-    add(adds, 'RPUSH', keys.ready, envelope.pack_ticket(message))
-    return nil
-  end
   local packed = envelope.pack(message)
   add(adds, 'HSET', keys.envelopes, message.id, packed)
   add(adds, 'ZADD', index_of(message, place), digits(score), message.id)
   return packed
 end
 
--- Takes each message from the place that it names to `to`; GONE removes its record too. Returns
--- their new envelopes.
--- Tickets can only leave from the head of the list, so a script must move a prefix of them.
-function places.move(messages, to)
-  if #messages == 0 then
-    return messages
-  end
-  local adds, removes, busy, tickets, envelopes = {}, {}, {}, 0, {}
+-- `mark` is what the chunks' maps are to say of the messages.
+local function move(messages, to, mark)
+  local adds, removes, busy, envelopes, remarked, left_runs = {}, {}, {}, {}, {}, {}
   for i = 1, #messages do
     local message = messages[i]
     local from, id = message.place, message.id
+    local index = index_of(message, from)
     message.place = to
-    if from == NEW or (to == GONE and not message.is_orphan) then
-      queue.account('live_bytes', message.size, from == NEW and 1 or -1)
-    end
-    if to == GONE then
-      add(removes, 'HDEL', keys.records, id)
+    if to ~= NOWHERE then
+      envelopes[i] = enter(message, to, adds)
+    elseif index then
+      add(removes, 'HDEL', keys.envelopes, id)
       if message.source ~= '' then
         add(removes, 'ZREM', keys.foreign_dead, id)
       end
-    else
-      envelopes[i] = enter(message, to, adds)
     end
 
-    if from == LISTED then
-      tickets = tickets + 1
-    elseif from ~= NEW and from ~= to then
-      add(removes, 'ZREM', index_of(message, from), id)
-      if to == GONE or to == LISTED then
-        add(removes, 'HDEL', keys.envelopes, id)
-      end
+    if index and from ~= to then
+      add(removes, 'ZREM', index, id)
+    elseif from == envelope.IN_RUN then
+      left_runs[#left_runs + 1] = message.run
+    end
+    if to == NOWHERE or not index then
+      remarked[#remarked + 1] = message
     end
     if message.group ~= '' then
       regroup(message, from, to, adds, removes, busy)
@@ -137,30 +127,31 @@ function places.move(messages, to)
     count_busy(busy, adds, removes)
   end
   bulk.run(adds)
+  maps.mark_messages(remarked, mark)
   bulk.run(removes)
-  if tickets > 0 then
-    redis.call('LTRIM', keys.ready, tickets, -1)
+  if #left_runs > 0 then
+    require('queues.runs').close_empty(left_runs)
   end
   return envelopes
 end
 
--- Makes messages ready. Only those with no history get a ticket: a ticket cannot be found by id.
-function places.make_ready(messages)
-  local listed, waiting = {}, {}
-  for _, message in ipairs(messages) do
-    local plain = message.group == '' and message.receives == 0 and message.source == ''
-    table.insert(plain and listed or waiting, message)
-  end
-  places.move(listed, LISTED)
-  places.move(waiting, WAITING)
+-- Takes each message from the place that it names to WAITING, DELAYED or IN_FLIGHT. Returns their
+-- new envelopes.
+function places.move(messages, to)
+  return #messages > 0 and move(messages, to, marks.ENVELOPED) or messages
 end
 
--- Takes in messages that have been in a queue before, each with its record.
+-- Takes messages out of every live place. Their records go too, unless `mark` says who holds them.
+function places.remove(messages, mark)
+  if #messages > 0 then
+    move(messages, NOWHERE, mark or marks.GONE)
+  end
+end
+
+-- Makes ready messages that were dead, leaving, or in another queue.
 function places.take_in(messages)
   local adds = {}
   for _, message in ipairs(messages) do
-    message.place, message.bound_for = NEW, ''
-    add(adds, 'HSET', keys.records, message.id, message.record)
     if message.source ~= '' then
       add(adds, 'ZADD', keys.foreign_dead, queue.next_serial(), message.id)
     end

@@ -1,33 +1,30 @@
 -- The queue's settings and counters, and the allowance of work of the running script.
 local clock = require 'clock'
+local counts_layout = require 'layouts.counts'
 local hints = require 'hints'
 local keys = require 'queues.keys'
 local usage = require 'usage'
 
--- What the store needs for a message besides its record; `OVERHEAD_BYTES` in send.rs is the same.
-local OVERHEAD = 160
-
-local meta = redis.call('HMGET', keys.meta, 'generation', 'revision', 'rules', 'orphans', 'serial', 'due_at')
-local stored_orphans = tonumber(meta[4]) or 0
-local stored_serial = tonumber(meta[5]) or 0
-local stored_due_at = tonumber(meta[6]) or math.huge
-local rules = cjson.decode(meta[3] or '{}')
+local generation, revision, packed_rules, packed_counts, packed_due_at =
+  unpack(redis.call('HMGET', keys.meta, 'generation', 'revision', 'rules', 'counts', 'due_at'))
+local rules = packed_rules and cmsgpack.unpack(packed_rules) or {}
+local counts = packed_counts and counts_layout.unpack(packed_counts)
+local stored_due_at = tonumber(packed_due_at) or math.huge
 
 local queue = {
   -- The most messages that one pass of housekeeping touches.
   STEP = 200,
-  -- The most bytes of records that one script copies or returns.
+  -- The most bytes of records that one script copies or hands out.
   BYTES_PER_SCRIPT = 4 * 1024 * 1024,
 
-  exists = meta[1] ~= false,
+  exists = generation ~= false,
   -- Differs between two queues that had the same name.
-  generation = meta[1],
+  generation = generation,
   -- Differs after every change of settings.
-  revision = meta[2],
-  -- See `Rules` in rules.rs.
+  revision = revision,
+  -- See `Rules` in rules.rs, and `Counts`. Both outlast the queue while its outbox has lanes.
   rules = rules,
-  -- Tickets in the ready list whose messages were cancelled.
-  orphans = stored_orphans,
+  counts = counts,
   -- No housekeeping is needed before this time. Only tend.lua moves it later.
   due_at = stored_due_at,
   -- How many parked polls are worth waking.
@@ -36,18 +33,15 @@ local queue = {
   behind = false,
 }
 
-local serial = stored_serial
-local bytes_spent = 0
--- Changes to the counters of the same names in `keys.meta`.
-local growth = { live_bytes = 0, dead_bytes = 0 }
-
-function queue.next_serial()
-  serial = serial + 1
-  return serial
+function queue.bytes()
+  return counts.live_bytes + counts.dead_bytes + counts.outbox_bytes
 end
 
-function queue.last_serial()
-  return serial
+local stored_bytes, bytes_spent, savers = counts and queue.bytes(), 0, {}
+
+function queue.next_serial()
+  counts.serial = counts.serial + 1
+  return counts.serial
 end
 
 function queue.needs_tending(at)
@@ -56,7 +50,7 @@ function queue.needs_tending(at)
   end
 end
 
--- Whether this script may still copy or return a record of `size` bytes.
+-- Whether this script may still copy or hand out `size` bytes.
 function queue.afford(size)
   if bytes_spent > 0 and bytes_spent + size > queue.BYTES_PER_SCRIPT then
     queue.behind = true
@@ -66,34 +60,31 @@ function queue.afford(size)
   return true
 end
 
--- Counts `count` records, of `size` bytes in all, into 'live_bytes' or 'dead_bytes'; or out of it,
--- if `count` is negative.
-function queue.account(kind, size, count)
-  growth[kind] = growth[kind] + (count < 0 and -size or size) + count * OVERHEAD
-end
-
--- Adds to 'sent', 'deleted', 'expired' or 'dead_lettered'.
+-- Adds to one of the totals in `Counts`.
 function queue.tally(what, count)
-  growth[what] = (growth[what] or 0) + count
+  counts[what] = counts[what] + count
 end
 
 function queue.count_memos(change)
-  growth.live_bytes = growth.live_bytes + change * usage.MEMO_BYTES
+  counts.live_bytes = counts.live_bytes + change * usage.MEMO_BYTES
 end
 
-function queue.account_for_none(kind)
-  growth[kind] = -(redis.call('HGET', keys.meta, kind) or 0)
-end
-
-function queue.save_usage()
-  for kind, change in pairs(growth) do
-    usage.add(keys.meta, kind, change)
+-- The next fields of a pass over `hash`, if one was begun by setting `cursor_name` in `meta` to 0.
+function queue.scan(cursor_name, hash)
+  local cursor, fields = redis.call('HGET', keys.meta, cursor_name), {}
+  if cursor then
+    local next_cursor, found = unpack(redis.call('HSCAN', hash, cursor, 'COUNT', queue.STEP))
+    for i = 1, #found, 2 do
+      fields[#fields + 1] = found[i]
+    end
+    if next_cursor == '0' then
+      redis.call('HDEL', keys.meta, cursor_name)
+    else
+      redis.call('HSET', keys.meta, cursor_name, next_cursor)
+      queue.behind = true
+    end
   end
-  local bytes = growth.live_bytes + growth.dead_bytes
-  if bytes ~= 0 then
-    usage.add(keys.usage, 'bytes', bytes)
-    redis.call('ZINCRBY', keys.ranking, bytes, rules.address)
-  end
+  return fields
 end
 
 function queue.expires_at(message)
@@ -113,12 +104,28 @@ function queue.is_dead_before_receive(message)
   return not rules.dead_letters_on_receive and queue.is_exhausted(message)
 end
 
--- Every script that writes ends with this.
-function queue.save()
-  queue.save_usage()
-  if queue.orphans ~= stored_orphans or serial ~= stored_serial then
-    redis.call('HSET', keys.meta, 'orphans', queue.orphans, 'serial', serial)
+-- For modules that hold changes in memory. A module saves before those that it requires.
+function queue.before_saving(saver)
+  savers[#savers + 1] = saver
+end
+
+local function save_counts()
+  local packed, growth = counts_layout.pack(counts), queue.bytes() - stored_bytes
+  if packed ~= packed_counts then
+    redis.call('HSET', keys.meta, 'counts', packed)
   end
+  usage.add(keys.usage, 'bytes', growth)
+  if growth ~= 0 and queue.exists then
+    redis.call('ZINCRBY', keys.ranking, growth, rules.address)
+  end
+end
+
+-- Every script that writes calls this once, after its last change.
+function queue.save()
+  for i = #savers, 1, -1 do
+    savers[i]()
+  end
+  save_counts()
   if queue.behind then
     queue.needs_tending(clock.now)
   end

@@ -1,72 +1,85 @@
--- Chooses the messages that leave a queue next.
-local envelope = require 'queues.envelope'
-local groups = require 'queues.groups'
+-- Chooses the messages that leave a queue next, as items (see ready.lua).
+local clock = require 'clock'
 local keys = require 'queues.keys'
-local places = require 'queues.places'
+local maps = require 'chunks.maps'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
+local ready_list = require 'queues.ready_list'
 
 local passed_over = 0
 
 -- Clears away the candidates that must not be delivered, and returns the others.
 local function sift(candidates)
-  local fit, gone, exhausted = {}, {}, {}
-  for _, message in ipairs(candidates) do
-    if ready.write_off(message) then
-      gone[#gone + 1] = message
-    elseif not queue.afford(message.size) then
-      break
+  local fit, expired, exhausted = {}, {}, {}
+  for _, item in ipairs(candidates) do
+    local is_span = item.count ~= nil
+    if queue.expires_at(item) <= clock.now then
+      passed_over = passed_over + 1
+      if is_span then
+        ready_list.expire(item)
+      else
+        expired[#expired + 1] = item
+      end
+    elseif not is_span and queue.is_exhausted(item) then
+      if not maps.afford_to_keep(item) then
+        break
+      end
+      exhausted[#exhausted + 1], passed_over = item, passed_over + 1
+    elseif queue.afford(item.size) then
+      fit[#fit + 1] = item
     else
-      local verdict = queue.is_exhausted(message) and exhausted or fit
-      verdict[#verdict + 1] = message
+      break
     end
   end
-  places.move(gone, envelope.GONE)
-  if #exhausted > 0 then
-    require('queues.dead').park(exhausted, envelope.DEAD)
+  if #expired + #exhausted > 0 then
+    require('queues.places').remove(expired)
+    queue.tally('expired', #expired)
+    require('queues.dead').park(exhausted)
+  elseif #fit == 0 then
+    passed_over = passed_over + 1
   end
-
-  passed_over = passed_over + math.max(#gone + #exhausted, #fit == 0 and 1 or 0)
   queue.behind = queue.behind or passed_over >= queue.STEP
   return fit
 end
 
--- One round of turns. A FIFO group that delivers leaves the ring by itself.
-local function next_in_turn(wanted)
-  local turns = redis.call('ZRANGE', keys.ring, 0, wanted - 1)
+-- A round gives `consume` some items, and returns how many more messages are worth looking for.
+local function round_without_groups(wanted, consume)
+  local candidates = ready.ungrouped(wanted)
+  local fit = sift(candidates)
+  consume(fit)
+  return ready.count_in(candidates) < wanted and 0 or wanted - ready.count_in(fit)
+end
+
+-- A FIFO group that delivers leaves the ring by itself.
+local function round_of_turns(wanted, consume)
+  local groups, turns = require 'queues.groups', redis.call('ZRANGE', keys.ring, 0, wanted - 1)
   if #turns == 0 then
-    return turns, true
+    return 0
   end
   local fit = sift(groups.next_messages(turns, wanted))
   if not queue.rules.fifo then
     groups.end_turns(fit)
   end
-  return fit, false
-end
-
-local function next_ungrouped(wanted)
-  local candidates = ready.ungrouped(wanted)
-  return sift(candidates), #candidates < wanted
+  consume(fit)
+  groups.review()
+  return wanted - ready.count_in(fit)
 end
 
 -- Hands up to `wanted` messages to `consume`, in rounds. It must move each of them elsewhere.
 return function(wanted, consume)
-  local next_round = next_ungrouped
+  local round = round_without_groups
   if queue.rules.fifo then
-    next_round = next_in_turn
+    round = round_of_turns
   elseif redis.call('EXISTS', keys.ring) == 1 then
-    next_round = next_in_turn
-    places.touch('')
-    groups.review()
+    round = round_of_turns
+    require('queues.places').touch('')
+    require('queues.groups').review()
   end
 
   local out_of_bounds = queue.behind
   queue.behind = false
   while wanted > 0 and not queue.behind do
-    local messages, is_last = next_round(wanted)
-    consume(messages)
-    groups.review()
-    wanted = is_last and 0 or wanted - #messages
+    wanted = round(wanted, consume)
   end
   queue.behind = queue.behind or out_of_bounds
 end

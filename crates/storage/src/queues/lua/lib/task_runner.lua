@@ -1,9 +1,10 @@
 -- Advances a queue's active move task by one paced step.
 local clock = require 'clock'
-local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
+local outbox = require 'outbox.outbox'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
+local ready_list = require 'queues.ready_list'
 local take = require 'queues.take'
 local tasks = require 'queues.tasks'
 
@@ -20,17 +21,17 @@ local function allowance(task)
   return count
 end
 
--- Parks the next messages in the outbox, and returns how many.
+-- Puts the next messages in the outbox, and returns how many.
 local function step(task)
-  local parked, without_source = 0, {}
-  take(allowance(task), function(messages)
+  local left, without_source = 0, {}
+  take(allowance(task), function(items)
     local leaving, staying = {}, {}
-    for _, message in ipairs(messages) do
-      message.bound_for = task.destination or message.source
-      table.insert(message.bound_for == '' and staying or leaving, message)
+    for _, message in ipairs(ready_list.expand(items)) do
+      message.target = task.destination or message.source
+      table.insert(message.target == '' and staying or leaving, message)
     end
-    parked = parked + #leaving
-    dead.park(leaving, envelope.MOVED)
+    left = left + #leaving
+    outbox.send(leaving, { reason = outbox.MOVED, task = task.id }, now)
     -- Held for the rest of this step, so that `take` does not offer them again.
     places.move(staying, envelope.IN_FLIGHT)
     for _, message in ipairs(staying) do
@@ -42,15 +43,16 @@ local function step(task)
     task.failure = 'CouldNotDetermineMessageSource'
   end
   if task.rate then
-    task.next_at = task.next_at + parked * 1000 / task.rate
+    task.next_at = task.next_at + left * 1000 / task.rate
   end
-  return parked
+  task.leaving = left
+  return left
 end
 
 return function()
   local task = tasks.active()
   -- Settling the messages that are on their way brings the reaper back.
-  if not task or dead.has_outgoing() then
+  if not task or task.leaving > 0 then
     return
   end
 

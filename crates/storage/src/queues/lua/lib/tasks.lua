@@ -17,6 +17,21 @@ function tasks.save()
   redis.call('HSET', keys.meta, 'tasks', cjson.encode(tasks.all))
 end
 
+-- Notes what became of messages that a task put in the outbox.
+function tasks.settle(id, count, have_arrived)
+  local task = tasks.active()
+  if task and task.id == id then
+    task.leaving = task.leaving - count
+    if have_arrived then
+      task.moved = task.moved + count
+    else
+      task.failure = 'AWS.SimpleQueueService.NonExistentQueue'
+    end
+    tasks.save()
+    queue.needs_tending(clock.now)
+  end
+end
+
 function tasks.add(task)
   table.insert(tasks.all, 1, task)
   tasks.all[KEPT + 1] = nil

@@ -4,10 +4,16 @@ local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
+local maps = require 'chunks.maps'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
+local ready_list = require 'queues.ready_list'
+local runs = require 'queues.runs'
 local sorted = require 'sorted'
+
+-- A span costs about what one message does.
+local LISTED_PER_STEP = 1000
 
 local now, rules = clock.now, queue.rules
 
@@ -27,20 +33,27 @@ local function backoff(message)
 end
 
 local function expire(messages)
-  places.move(messages, envelope.GONE)
+  places.remove(messages)
   queue.tally('expired', #messages)
 end
 
-local function end_leases()
+local function in_lapsed_runs()
+  local names = sorted.up_to(keys.run_ends, now, queue.STEP)
+  local messages = runs.members(names, queue.STEP)
+  queue.behind = queue.behind or #messages >= queue.STEP
+  return messages
+end
+
+local function end_leases(messages)
   local gone, still_leased, exhausted, delayed, waiting = {}, {}, {}, {}, {}
-  for _, message in ipairs(scored_up_to(keys.in_flight, now)) do
+  for _, message in ipairs(messages) do
     local outcome = waiting
     if queue.expires_at(message) <= math.min(now, message.hidden_until) then
       outcome = gone
     elseif message.hidden_until > now then
       outcome = still_leased -- it was scored by a retention that has since been raised
     elseif queue.is_dead_before_receive(message) then
-      if not queue.afford(message.size) then
+      if not maps.afford_to_keep(message) then
         break
       end
       outcome = rules.fifo and waiting or exhausted -- see `may_deliver` in groups.lua
@@ -54,7 +67,7 @@ local function end_leases()
   places.move(still_leased, envelope.IN_FLIGHT)
   places.move(delayed, envelope.DELAYED)
   places.move(waiting, envelope.WAITING)
-  dead.park(exhausted, envelope.DEAD)
+  dead.park(exhausted)
 end
 
 local function end_delays()
@@ -64,29 +77,31 @@ local function end_delays()
       message.due_at = math.min(now, message.sent_at + rules.delay)
     end
   end
-  places.make_ready(messages)
+  places.move(messages, envelope.WAITING)
 end
 
 local function drop_expired()
   if rules.retention then
     expire(scored_up_to(keys.returned, now - rules.retention))
     expire(scored_up_to(keys.grouped, now - rules.retention))
-  elseif queue.orphans == 0 then
-    return
   end
-  local gone = {}
-  for i, message in ipairs(ready.tickets(queue.STEP)) do
-    if not ready.write_off(message) then
-      break
+  -- Reading the head also rids the list of entries that cancels have emptied.
+  local spans, gave_up_at = ready_list.spans(1)
+  if spans[1] and queue.expires_at(spans[1]) <= now then
+    for _, span in ipairs((ready_list.spans(LISTED_PER_STEP))) do
+      if queue.expires_at(span) > now then
+        return
+      end
+      ready_list.expire(span)
     end
-    gone[i] = message
+    queue.behind = true
   end
-  queue.behind = queue.behind or #gone == queue.STEP
-  places.move(gone, envelope.GONE)
+  queue.behind = queue.behind or gave_up_at ~= nil
 end
 
 function upkeep.run()
-  end_leases()
+  end_leases(in_lapsed_runs())
+  end_leases(scored_up_to(keys.in_flight, now))
   end_delays()
   groups.review()
   drop_expired()
@@ -95,6 +110,7 @@ end
 
 function upkeep.next_at()
   return math.min(
+    sorted.first_score(keys.run_ends),
     sorted.first_score(keys.in_flight),
     sorted.first_score(keys.delayed) + places.delay_offset,
     ready.oldest_due_at() + (rules.retention or math.huge)

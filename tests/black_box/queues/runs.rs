@@ -1,4 +1,5 @@
-//! Plain messages take short cuts through the scripts, which must change nothing but the speed.
+//! Messages that are delivered for the first time are leased in runs, which must change nothing but
+//! the speed.
 
 use crate::support::*;
 
@@ -57,9 +58,9 @@ async fn a_life_cycle_takes_two_scripts_and_no_command_for_each_message() {
         held = queue.receive(json!({"maxMessages": 100, "delete": receipts(&held)})).await;
         counts.push(["zincrby", "hdel", "zadd"].map(|command| stack.redis.count_of(command)));
     }
-    // Each script that changes the queue's size ranks it again.
+    // Each script that changes the queue's size ranks it again. A run, a chunk and a map are removed.
     let [scripts, removals, leases] = [0, 1, 2].map(|at| counts[2][at] - counts[1][at]);
-    assert_eq!([scripts, removals, leases], [2, 2, 1]);
+    assert_eq!([scripts, removals, leases], [2, 3, 1]);
 }
 
 #[tokio::test]

@@ -1,0 +1,77 @@
+//! What scripts keep about a queue's chunks, so that most messages need no entry of their own.
+
+use super::{chunk::ChunkId, layout::layout};
+use crate::redis::reply::Token;
+
+layout! {
+    /// One entry of the ready list: a chunk's manifest, and the times that its messages share.
+    pub struct ReadyEntry {
+        pub chunk: ChunkId,
+        pub indexes: Vec<u8>,
+        pub ends: Vec<u8>,
+        pub sent_at: u64,
+        pub due_at: u64,
+    }
+}
+
+layout! {
+    /// What has become of each record of a chunk. A chunk has none while all of it is listed.
+    pub struct ChunkMap {
+        /// As in the manifest.
+        pub indexes: Vec<u8>,
+        pub ends: Vec<u8>,
+        /// A byte for each record; see `chunks/lua/lib/marks.lua`.
+        pub marks: Vec<u8>,
+        /// The counted bytes of the records that are gone.
+        pub wasted: u32,
+        /// While the ready list has an entry for the chunk, the map must outlast the chunk.
+        pub is_listed: bool,
+        /// Whether it waits for compaction.
+        pub is_sparse: bool,
+        /// The queue's eras when a kept chunk's map was last read.
+        pub live_era: u32,
+        pub dead_era: u32,
+    }
+}
+
+layout! {
+    /// Neighbours in one chunk that are in flight for the first time, under one lease.
+    pub struct Run {
+        pub chunk: ChunkId,
+        pub first: u8,
+        pub last: u8,
+        /// Its last byte is `first`, so that a receipt leads to its run.
+        pub lease: Token,
+        pub sent_at: u64,
+        pub due_at: u64,
+        pub received_at: u64,
+        pub hidden_until: u64,
+    }
+}
+
+layout! {
+    /// A queue's counters. They are one value, so that a script writes them with one command.
+    pub struct Counts {
+        /// Orders groups, turns and dead letters.
+        pub serial: u64,
+        /// Messages in the ready list, in runs, and in the outbox.
+        pub listed: u64,
+        pub in_runs: u64,
+        pub leaving: u64,
+        pub live_bytes: u64,
+        pub dead_bytes: u64,
+        pub outbox_bytes: u64,
+        /// Chunks that a purge may not simply unlink.
+        pub kept: u64,
+        /// How often the live messages, and the dead letters, were purged.
+        pub live_era: u32,
+        pub dead_era: u32,
+        /// Lanes into this queue that it has forgotten.
+        pub forgotten: u64,
+        pub sent: u64,
+        pub deleted: u64,
+        pub expired: u64,
+        pub dead_lettered: u64,
+        pub damaged: u64,
+    }
+}

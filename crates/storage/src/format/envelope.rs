@@ -1,0 +1,66 @@
+//! An envelope: the state of one message. It is kept apart from the record, so that changing the
+//! state never reads or rewrites the body. Times are milliseconds on the store's clock.
+
+use uuid::Uuid;
+
+use super::{bookkeeping::Run, chunk::address, layout::layout};
+use crate::redis::reply::Token;
+
+/// Two of the places in `queues/lua/lib/envelope.lua`.
+const DELAYED: [u8; 1] = *b"S";
+const IN_FLIGHT: [u8; 1] = *b"F";
+
+layout! {
+    pub struct Envelope {
+        pub id: Uuid,
+        /// Where its record is. It is the id, until the message moves to another queue.
+        pub address: Uuid,
+        /// Of the record.
+        pub size: u32,
+        pub place: [u8; 1],
+        /// Names the latest delivery.
+        pub lease: Token,
+        pub receives: u32,
+        /// How many of `receives` happened in other queues.
+        pub inherited: u32,
+        pub sent_at: u64,
+        /// Age and retention count from here.
+        pub due_at: u64,
+        pub first_received_at: u64,
+        pub received_at: u64,
+        pub hidden_until: u64,
+        /// Whether the latest delivery had its timeout changed, or was replayed.
+        pub adjusted: u8,
+        /// Its position in its group.
+        pub sequence: u64,
+        /// Its position among the dead letters.
+        pub rank: u64,
+        pub group: String,
+        /// The queue that dead-lettered it.
+        pub source: String,
+    }
+}
+
+impl Envelope {
+    /// Stands in for the envelope that a message in a run does not have.
+    pub fn in_run(run: &Run, index: u8) -> Self {
+        let id = address(run.chunk, index);
+        Self {
+            id,
+            address: id,
+            place: IN_FLIGHT,
+            lease: run.lease,
+            receives: 1,
+            sent_at: run.sent_at,
+            due_at: run.due_at,
+            first_received_at: run.received_at,
+            received_at: run.received_at,
+            hidden_until: run.hidden_until,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        [DELAYED, IN_FLIGHT].contains(&self.place)
+    }
+}

@@ -1,0 +1,96 @@
+//! A record: all of a message that never changes. It is the length of its extras in four bytes,
+//! the extras as JSON, then the body.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use chrono::DateTime;
+use serde::{Deserialize, Serialize};
+use usher_domain::{
+    Result,
+    queues::{DeduplicationId, Message, MessageAttributes, NewMessage, SequenceNumber},
+};
+
+use super::envelope::Envelope;
+use crate::redis::reply::to_json;
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Extras {
+    #[serde(skip_serializing_if = "MessageAttributes::is_empty")]
+    attributes: MessageAttributes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deduplication_id: Option<DeduplicationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_header: Option<String>,
+}
+
+/// The records of one call share `buffer`, so that they take one allocation.
+pub fn encode(
+    message: &NewMessage,
+    deduplication_id: Option<DeduplicationId>,
+    buffer: &mut BytesMut,
+) -> Result<Bytes> {
+    let extras = Extras {
+        attributes: message.attributes.clone(),
+        deduplication_id,
+        trace_header: message.trace_header.clone(),
+    };
+    let extras = if extras == Extras::default() { String::new() } else { to_json(&extras)? };
+    buffer.reserve(least_bytes(message) + extras.len());
+    buffer.put_u32(extras.len() as u32);
+    buffer.put_slice(extras.as_bytes());
+    buffer.put_slice(message.body.as_bytes());
+    Ok(buffer.split().freeze())
+}
+
+/// The size of the record if it has no extras.
+pub fn least_bytes(message: &NewMessage) -> usize {
+    size_of::<u32>() + message.body.len()
+}
+
+/// `None` if the record is not one.
+pub fn decode(envelope: &Envelope, record: &[u8], is_fifo: bool) -> Option<Message> {
+    let (extras, body) = split_record(record)?;
+    Some(join(envelope, extras, body, is_fifo))
+}
+
+/// All that can be shown of a message whose record cannot be read.
+pub fn damaged(envelope: &Envelope, is_fifo: bool) -> Message {
+    Message { damaged: true, ..join(envelope, Extras::default(), "", is_fifo) }
+}
+
+fn join(envelope: &Envelope, extras: Extras, body: &str, is_fifo: bool) -> Message {
+    let time = |millis: u64| DateTime::from_timestamp_millis(millis as i64).unwrap_or_default();
+    let source_queue = parse_if_present(&envelope.source);
+    // As in SQS, a FIFO dead letter trades its deduplication id for its message id.
+    let deduplication_id = match source_queue {
+        Some(_) if is_fifo => parse_if_present(&envelope.id.to_string()),
+        _ => extras.deduplication_id,
+    };
+    Message {
+        message_id: envelope.id,
+        message_body: body.to_owned(),
+        attributes: extras.attributes,
+        receive_count: envelope.receives,
+        sent_at: time(envelope.sent_at),
+        first_received_at: (envelope.receives > 0).then(|| time(envelope.first_received_at)),
+        visible_at: envelope.is_hidden().then(|| time(envelope.hidden_until)),
+        group_id: parse_if_present(&envelope.group),
+        deduplication_id,
+        sequence_number: is_fifo.then_some(SequenceNumber(envelope.sequence)),
+        source_queue,
+        damaged: false,
+        trace_header: extras.trace_header,
+    }
+}
+
+fn parse_if_present<T: std::str::FromStr>(text: &str) -> Option<T> {
+    if text.is_empty() { None } else { text.parse().ok() }
+}
+
+fn split_record(record: &[u8]) -> Option<(Extras, &str)> {
+    let (length, rest) = record.split_first_chunk()?;
+    let (extras, body) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+    let extras =
+        if extras.is_empty() { Extras::default() } else { serde_json::from_slice(extras).ok()? };
+    Some((extras, str::from_utf8(body).ok()?))
+}

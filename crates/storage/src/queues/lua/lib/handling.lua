@@ -1,0 +1,81 @@
+-- What a send does for the messages that have a group, a delay or a deduplication id. It is given
+-- them as listed, and leaves listed those that need no envelope.
+local answer_layout = require 'layouts.answer'
+local clock = require 'clock'
+local layout = require 'layouts.handling'
+local maps = require 'chunks.maps'
+local marks = require 'chunks.marks'
+local queue = require 'queues.queue'
+
+local NO_ID = string.rep('\0', 16)
+local now, rules = clock.now, queue.rules
+
+-- The names under which a deduplication id may be noted; a new note takes the last.
+-- Ids noted for the whole queue still count after a switch to deduplication per group.
+local function memo_names(handling)
+  local for_group = rules.deduplicate_per_group and 'sent ' .. handling.group .. ' ' .. handling.deduplication_id
+  return 'sent  ' .. handling.deduplication_id, for_group or nil
+end
+
+-- Also returns the notes that exist for them, by name.
+local function read(packed)
+  local handlings, names, at = {}, {}, 1
+  while at <= #packed do
+    local handling
+    handling, at = layout.unpack(packed, at)
+    handlings[#handlings + 1] = handling
+    if handling.deduplication_id ~= '' then
+      handling.for_queue, handling.for_group = memo_names(handling)
+      names[#names + 1] = handling.for_queue
+      names[#names + 1] = handling.for_group
+    end
+  end
+  return handlings, #names > 0 and require('queues.memos').get_all(names) or {}
+end
+
+-- Adds the message to `waiting` or `delayed` if it needs an envelope. Returns its sequence number.
+local function accept(handling, waiting, delayed)
+  local due_at = math.max(now + handling.delay, handling.deliver_at)
+  if handling.group == '' and due_at == now then
+    return 0
+  end
+  local map, position = maps.locate(handling.id)
+  local message = require('queues.envelope').listed(map, position, now, due_at)
+  if handling.group ~= '' then
+    message.group, message.sequence = handling.group, queue.next_serial()
+  end
+  message.hidden_until = due_at
+  table.insert(due_at > now and delayed or waiting, message)
+  return message.sequence
+end
+
+-- Returns an `Answer` (see intake.rs) for each, packed, and how many of the messages it dropped.
+return function(packed)
+  local handlings, notes = read(packed)
+  local answers, waiting, delayed, new_notes, dropped = {}, {}, {}, {}, {}
+  for i, handling in ipairs(handlings) do
+    local earlier = handling.for_queue and (notes[handling.for_queue] or notes[handling.for_group])
+    if earlier or handling.repeats_only == 1 then
+      dropped[#dropped + 1] = { address = handling.id }
+      answers[i] = earlier or answer_layout.pack({ id = NO_ID, sequence = 0 })
+    else
+      answers[i] = answer_layout.pack({ id = handling.id, sequence = accept(handling, waiting, delayed) })
+      local name = handling.for_group or handling.for_queue
+      if name then
+        notes[name], new_notes[#new_notes + 1] = answers[i], name
+      end
+    end
+  end
+
+  maps.mark_messages(dropped, marks.GONE)
+  if #waiting + #delayed > 0 then
+    local envelope, places = require 'queues.envelope', require 'queues.places'
+    places.move(waiting, envelope.WAITING)
+    places.move(delayed, envelope.DELAYED)
+    require('queues.groups').review()
+  end
+  if #new_notes > 0 then
+    require('queues.memos').put_all(new_notes, notes)
+  end
+  return table.concat(answers), #dropped
+end

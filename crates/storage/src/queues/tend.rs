@@ -1,0 +1,25 @@
+//! The reaper's visit to a queue.
+
+use usher_domain::{Result, queues::QueueName};
+
+use super::QueueStore;
+use crate::{SparseChunk, redis::script::script};
+
+/// What a visit found that no one script can do. If it is left undone, a later visit finds it again.
+pub struct Chores {
+    /// The targets of the outbox's lanes that need a mover.
+    pub lanes: Vec<QueueName>,
+    pub sparse_chunks: Vec<SparseChunk>,
+}
+
+impl QueueStore {
+    /// Does one bounded step of whatever is due.
+    pub async fn tend(&self) -> Result<Chores> {
+        let reply = self.run(script!("lua/tend.lua"), vec![self.address().into()]).await?;
+        let [lanes, sparse_chunks] = reply.fields()?;
+        Ok(Chores {
+            lanes: lanes.rows(|[target]| target.parse())?,
+            sparse_chunks: sparse_chunks.rows(|[claim]| SparseChunk::read(claim))?,
+        })
+    }
+}
