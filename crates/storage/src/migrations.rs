@@ -1,16 +1,14 @@
 //! Brings a store's key layout up to this release's.
 
+#[path = "../../../migrations/0002-chunks/mod.rs"]
+mod to_format_2;
+
 use crate::{
     OpenError, Secret, keys,
-    redis::{
-        connection::Connection,
-        reply::Reply,
-        script::{Script, script},
-    },
+    redis::{connection::Connection, reply::Reply, script::script},
 };
 
-/// Step `n` turns layout `n - 1` into `n`. Servers may race, so each step is safe to repeat.
-static STEPS: [&Script; 1] = [script!("../../../migrations/0001-claim-store.lua")];
+const LAYOUT: usize = 2;
 
 fn fingerprint_of(secret: &Secret) -> String {
     hex::encode(secret.signer("fingerprint").sign([]))
@@ -31,37 +29,44 @@ pub async fn is_blank(redis: &Connection) -> Result<bool, OpenError> {
     Ok(!redis.call("EXISTS", &[keys::STORE]).await?.flag()?)
 }
 
+/// Servers may race, so each step is safe to repeat.
 pub async fn migrate(redis: &Connection, secret: &Secret) -> Result<(), OpenError> {
     loop {
-        let record = redis.call("HMGET", &[keys::STORE, "layout", "fingerprint"]).await?;
-        let layout = layout_in(record, secret)?;
-        let Some(step) = STEPS.get(layout) else { return Ok(()) };
-        if layout == 0 {
-            tracing::info!("the store is empty; setting it up");
+        let record = redis.call("HMGET", &[keys::STORE, "layout", "migrating", "fingerprint"]);
+        match finished_layout(record.await?, secret)? {
+            0 => {
+                tracing::info!("the store is empty; setting it up");
+                let script = script!("../../../migrations/0001-claim-store.lua");
+                let args = vec![fingerprint_of(secret).into(), (LAYOUT as u32).into()];
+                redis.run(script, vec![keys::STORE.into()], args).await?;
+            }
+            1 => to_format_2::run(redis).await?,
+            _ => return Ok(()),
         }
-        redis.run(step, vec![keys::STORE.into()], vec![fingerprint_of(secret).into()]).await?;
     }
 }
 
 /// Whether a store that has been set up is still this server's to use. It changes nothing.
 pub async fn verify(redis: &Connection, secret: &Secret) -> Result<(), OpenError> {
     let record = redis.run(script!("lua/read_record.lua"), vec![keys::STORE.into()], Vec::new());
-    match layout_in(record.await?, secret)? {
+    match finished_layout(record.await?, secret)? {
         0 => Err(OpenError::Emptied),
-        _ => Ok(()),
+        LAYOUT => Ok(()),
+        found => Err(OpenError::OlderLayout { found }),
     }
 }
 
-fn layout_in(record: Reply, secret: &Secret) -> Result<usize, OpenError> {
-    let [layout, claimed_by] = record.fields()?;
+/// A migration raises `layout` first, to stop older servers, and sets `migrating` until it is done.
+fn finished_layout(record: Reply, secret: &Secret) -> Result<usize, OpenError> {
+    let [layout, migrating, claimed_by] = record.fields()?;
     let layout = layout.present().map_or(Ok(0), |layout| layout.int::<usize>())?;
-    if layout > STEPS.len() {
-        return Err(OpenError::NewerLayout { found: layout, known: STEPS.len() });
+    if layout > LAYOUT {
+        return Err(OpenError::NewerLayout { found: layout, known: LAYOUT });
     }
     if let Some(claimed_by) = claimed_by.present()
         && claimed_by.parse::<String>()? != fingerprint_of(secret)
     {
         return Err(OpenError::OtherSecret);
     }
-    Ok(layout)
+    Ok(layout.saturating_sub(migrating.present().is_some().into()))
 }

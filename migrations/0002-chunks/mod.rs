@@ -1,0 +1,172 @@
+//! Format 1 to format 2: each queue's records go into chunks. Tenants, rooms and locks are unchanged.
+//!
+//! Every step is one bounded script that either happens whole or finds that another server took it,
+//! so servers may race, and any of them may be killed.
+
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::sleep;
+use usher_domain::{Result, tenants::TenantId};
+use uuid::Uuid;
+
+use crate::{
+    Partition, Patience, chunks,
+    format::{
+        bookkeeping::Counts,
+        chunk::{Capacity, Chunk, split_address},
+        layout::pack_all,
+    },
+    keys::{self, Kind},
+    redis::{
+        Key, Value,
+        connection::Connection,
+        reply::{Reply, binary},
+        script::{Script, script},
+    },
+};
+
+/// An older server reads the store's record every two seconds, and until then could make a queue.
+const OLDER_SERVERS_STOP_WITHIN: Duration = Duration::from_secs(3);
+const CONCURRENT_QUEUES: usize = 8;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+const OLD_ARRIVALS: &str = "old_arrivals";
+/// In the order of `format_1.lua`.
+const OLD_PARTS: [&str; 8] = [
+    "records",
+    "dead_records",
+    "guests",
+    "outbox",
+    "old_ready",
+    "old_envelopes",
+    "old_dead_envelopes",
+    OLD_ARRIVALS,
+];
+
+pub async fn run(redis: &Connection) -> Result<()> {
+    let announce = |word: &'static str| {
+        redis.run(script!("announce.lua"), vec![keys::STORE.into()], vec![word.into()])
+    };
+    announce("begun").await?;
+    tracing::info!("migrating the store to format 2; older servers will stop");
+    sleep(OLDER_SERVERS_STOP_WITHIN).await;
+
+    let queues = all_queues(redis).await?;
+    let (converted_queues, messages) = (AtomicU64::new(0), AtomicU64::new(0));
+    let work = async {
+        let no_counts = || vec![binary(&pack_all([&Counts::default()]))];
+        for_each(&queues, |queue| queue.run(script!("fence.lua"), no_counts())).await?;
+        for_each(&queues, async |queue| {
+            while let Some(count) = queue.convert_some().await? {
+                messages.fetch_add(count, Relaxed);
+            }
+            Ok(converted_queues.fetch_add(1, Relaxed))
+        })
+        .await?;
+        for_each(&queues, |queue| queue.run(script!("clean.lua"), Vec::new())).await
+    };
+    let report_progress = async {
+        loop {
+            sleep(PROGRESS_INTERVAL).await;
+            let (done, messages) = (converted_queues.load(Relaxed), messages.load(Relaxed));
+            tracing::info!(queues_done = done, queues = queues.len(), messages, "migrating");
+        }
+    };
+    tokio::select! {
+        outcome = work => outcome?,
+        () = report_progress => {}
+    }
+
+    announce("ended").await?;
+    let (queues, messages) = (queues.len(), messages.into_inner());
+    tracing::info!(queues, messages, "the store is migrated to format 2");
+    Ok(())
+}
+
+async fn for_each<'a, T, F: Future<Output = Result<T>>>(
+    queues: &'a [OldQueue<'a>],
+    work: impl Fn(&'a OldQueue<'a>) -> F,
+) -> Result<()> {
+    let outcomes = stream::iter(queues).map(work).buffer_unordered(CONCURRENT_QUEUES);
+    outcomes.try_for_each(async |_| Ok(())).await
+}
+
+/// Each partition's ranking names all its queues.
+async fn all_queues(redis: &Connection) -> Result<Vec<OldQueue<'_>>> {
+    let mut addresses = BTreeSet::new();
+    for partition in Partition::all() {
+        let (ranking, mut cursor) = (Kind::Queue.ranking(partition), "0".to_owned());
+        loop {
+            let page = redis.call("ZSCAN", &[&ranking, &cursor, "COUNT", "1000"]).await?;
+            let [next, members] = page.fields()?;
+            addresses.extend(members.rows(|[address, _size]| address.parse::<String>())?);
+            cursor = next.parse()?;
+            if cursor == "0" {
+                break;
+            }
+        }
+    }
+    let queue = |address: &String| {
+        let (_, tenant, name) = keys::split_address(address)?;
+        Ok(OldQueue { redis, tenant, name: name.to_owned() })
+    };
+    addresses.iter().map(queue).collect()
+}
+
+struct OldQueue<'a> {
+    redis: &'a Connection,
+    tenant: TenantId,
+    name: String,
+}
+
+impl OldQueue<'_> {
+    async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
+        let old = OLD_PARTS.map(|part| Key::from(Kind::Queue.key(&self.tenant, &self.name, part)));
+        let keys = Kind::Queue.keys(&self.tenant, &self.name).chain(old);
+        self.redis.run(script, keys.collect(), args).await
+    }
+
+    /// Returns how many messages this server converted, or `None` once the queue is done.
+    async fn convert_some(&self) -> Result<Option<u64>> {
+        let Some(step) = self.run(script!("read.lua"), Vec::new()).await?.present() else {
+            return Ok(None);
+        };
+        let [cursor, have_tickets, ids, records, batch] = step.fields()?;
+        let records = records.rows(|[record]| record.present().map(Reply::bytes).transpose())?;
+        let (chunks, addresses) = if have_tickets.flag()? {
+            let ids = ids.rows(|[id]| id.array().map(Uuid::from_bytes))?;
+            let chunks = ids.into_iter().map(split_address).zip(records);
+            let chunks =
+                chunks.filter_map(|((id, index), record)| Some(Chunk::of(id, &[(index, record?)])));
+            (chunks.collect(), Vec::new())
+        } else {
+            // A record that is missing becomes an empty one, which a receive finds damaged.
+            let records = records.iter().map(|record| record.as_deref().unwrap_or_default());
+            Chunk::pack(records, Capacity::Scattered)
+        };
+
+        let has_arrived = match batch.present() {
+            Some(batch) => self.has_arrived(batch).await?,
+            None => false,
+        };
+        let addresses: Vec<_> = addresses.into_iter().flat_map(Uuid::into_bytes).collect();
+        let (manifests, fields) = chunks::as_arguments(&chunks)?;
+        let mut args = vec![cursor.0, u32::from(has_arrived).into(), binary(&addresses), manifests];
+        args.extend(fields);
+        self.run(script!("write.lua"), args).await?.int().map(Some)
+    }
+
+    /// A target remembered the last batch that it had accepted from each queue.
+    async fn has_arrived(&self, batch: Reply) -> Result<bool> {
+        let [target, generation, id] = batch.fields()?;
+        let arrivals = Kind::Queue.key(&self.tenant, &target.parse::<String>()?, OLD_ARRIVALS);
+        let words = vec![arrivals.into(), generation.0];
+        let last = self.redis.call_with("HGET", words, Patience::Usual).await?;
+        Ok(last.0.as_bytes() == id.0.as_bytes())
+    }
+}
