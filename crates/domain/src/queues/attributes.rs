@@ -15,7 +15,7 @@ use crate::{
 
 const DEFAULT_RECEIVES: MaxReceiveCount = MaxReceiveCount::of::<3>();
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct QueueAttributes {
     pub visibility_timeout_seconds: VisibilitySeconds,

@@ -58,8 +58,7 @@ pub struct QueueStats {
     pub oldest_age_seconds: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, PartialEq)]
 pub struct QueueSettings {
     pub attributes: QueueAttributes,
     pub sqs: SqsSettings,
@@ -72,8 +71,7 @@ impl QueueSettings {
 }
 
 /// The settings that only the SQS API shows and changes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, PartialEq)]
 pub struct SqsSettings {
     pub max_message_bytes: u32,
     pub receive_wait_seconds: u32,

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     origin::Origin,
-    settings::{Mode, RoomSettings},
+    settings::{Color, Mode, RoomSettings},
 };
 use crate::values::checked_text;
 

@@ -5,3 +5,4 @@ pub mod chunk;
 pub mod envelope;
 pub mod layout;
 pub mod record;
+pub mod settings;

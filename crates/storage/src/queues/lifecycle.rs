@@ -8,10 +8,10 @@ use usher_domain::{
 
 use super::{QueueStore, Token, binary, if_found, rules};
 use crate::{
-    format::{bookkeeping::Counts, layout::pack_all},
+    format::{bookkeeping::Counts, layout::pack_all, settings},
     keys::Kind,
     outbox,
-    redis::{Value, reply::to_json, script::script},
+    redis::{Value, script::script},
 };
 
 /// How often a call starts over because another changed the queue under it.
@@ -71,7 +71,7 @@ impl QueueStore {
             totals: QueueTotals { sent, deleted, expired, dead_lettered, damaged },
             outbox: lanes.rows(|[lane]| outbox::read_lane(lane))?,
             name: self.name.clone(),
-            settings: settings.json()?,
+            settings: settings::decode(&settings.bytes()?)?,
             created_at: created_at.time()?,
             modified_at: modified_at.time()?,
             stats: QueueStats {
@@ -127,7 +127,7 @@ impl QueueStore {
         Ok(vec![
             self.name.as_str().into(),
             target.map_or("", |target| target.queue().as_str()).into(),
-            to_json(settings)?.into(),
+            settings::encode(settings)?.into(),
             rules::encode(self, settings)?.into(),
             binary(&rand::random::<Token>()),
         ])

@@ -13,6 +13,7 @@ use usher_domain::{
 pub use self::visits::{Purpose, Session, Visit};
 use crate::{
     Listing, TenantStore,
+    format::settings,
     keys::Kind,
     redis::{
         Value,
@@ -95,7 +96,7 @@ impl RoomStore {
             self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
         Ok(Room {
             name: self.name.clone(),
-            settings: settings.json()?,
+            settings: settings::decode(&settings.bytes()?)?,
             created_at: created_at.time()?,
             stats: RoomStats {
                 waiting: waiting.int()?,
@@ -169,7 +170,7 @@ impl RoomStore {
         let name = self.name.as_str();
         let args = vec![
             name.into(),
-            to_json(settings)?.into(),
+            settings::encode(settings)?.into(),
             to_json(&rules)?.into(),
             u32::from(replaces).into(),
         ];

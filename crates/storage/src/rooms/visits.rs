@@ -10,11 +10,14 @@ use usher_domain::{
 };
 
 use super::{RoomStore, fresh_token};
-use crate::redis::{
-    Value,
-    coalesce::{Call, Weight},
-    reply::{Reply, Token, put_text, unexpected},
-    script::script,
+use crate::{
+    format::settings,
+    redis::{
+        Value,
+        coalesce::{Call, Weight},
+        reply::{Reply, Token, put_text, unexpected},
+        script::script,
+    },
 };
 
 /// What the store needs for a visitor; `VISITOR_BYTES` in room.lua is the same.
@@ -74,7 +77,7 @@ impl<const JOINS: bool> Call for RoomCall<JOINS> {
             [fresh_token()].into_iter().chain(calls.into_iter().map(|call| call.0)).collect();
         let [settings, opens_in, per_hour, standings] = room.run(script, args).await?.fields()?;
         let conditions = Conditions {
-            settings: Arc::new(settings.json()?),
+            settings: Arc::new(settings::decode(&settings.bytes()?)?),
             opens_in: Duration::from_millis(opens_in.int()?),
             admissions_per_hour: per_hour.int()?,
         };
