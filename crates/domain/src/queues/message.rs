@@ -1,6 +1,6 @@
 use std::fmt;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -89,11 +89,12 @@ pub struct Message {
     pub message_body: String,
     pub attributes: MessageAttributes,
     pub receive_count: u32,
+    #[serde(serialize_with = "write_time")]
     pub sent_at: DateTime<Utc>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_optional_time")]
     pub first_received_at: Option<DateTime<Utc>>,
     /// When the delay or the visibility timeout ends.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_optional_time")]
     pub visible_at: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group_id: Option<GroupId>,
@@ -111,6 +112,21 @@ pub struct Message {
     pub damaged: bool,
     #[serde(skip)]
     pub trace_header: Option<String>,
+}
+
+/// The same text as chrono's own serializer gives, but in one piece, which is much quicker to escape.
+fn write_time<S: Serializer>(time: &DateTime<Utc>, output: S) -> Result<S::Ok, S::Error> {
+    output.serialize_str(&time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+}
+
+fn write_optional_time<S: Serializer>(
+    time: &Option<DateTime<Utc>>,
+    output: S,
+) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => write_time(time, output),
+        None => output.serialize_none(),
+    }
 }
 
 #[derive(Debug, Serialize, ToSchema)]
