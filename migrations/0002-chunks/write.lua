@@ -5,20 +5,20 @@
 --          of the records that have envelopes, packed; the manifests, packed; the id and bytes of
 --          each chunk
 --   Reply  how many messages it converted
+local append = require 'queues.append'
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local format_1 = require 'migrations.format_1'
 local keys = require 'queues.keys'
 local manifest_layout = require 'layouts.manifest'
-local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local outbox = require 'outbox.outbox'
 local queue = require 'queues.queue'
-local ready_list = require 'queues.ready_list'
+local records = require 'chunks.records'
 local tasks = require 'queues.tasks'
 
-local cursor, has_arrived, addresses, manifests = ARGV[1], ARGV[2] == '1', ARGV[3], ARGV[4]
+local cursor, has_arrived, addresses, packed_manifests = ARGV[1], ARGV[2] == '1', ARGV[3], ARGV[4]
 local old = format_1.keys
 
 if redis.call('HGET', keys.meta, 'migration') ~= cursor then
@@ -32,16 +32,22 @@ if not step then
   return 0
 end
 
+local manifests, at = {}, 1
+while at <= #packed_manifests do
+  manifests[#manifests + 1], at = manifest_layout.unpack(packed_manifests, at)
+end
+
 -- A ticket becomes a chunk of one, whose address is the message's id. A cancelled one has no record.
 local function convert_tickets()
   local listed = {}
   for _, ticket in ipairs(step.messages) do
-    local map = maps.find(string.sub(ticket.id, 1, -2))
-    if map then
-      map.sent_at, map.due_at, listed[#listed + 1] = ticket.sent_at, ticket.due_at, map
+    local manifest = manifests[#listed + 1]
+    if manifest and manifest.chunk == string.sub(ticket.id, 1, -2) then
+      manifest.sent_at, manifest.due_at, listed[#listed + 1] = ticket.sent_at, ticket.due_at, manifest
+      marks.admit(manifest, marks.LISTED)
     end
   end
-  ready_list.append(listed)
+  append(listed)
   redis.call('LTRIM', old.ready, #step.messages, -1)
   return 0
 end
@@ -66,20 +72,20 @@ local function convert_parked()
     if fate == 'D' and redis.call('ZSCORE', old.outbox, message.id) then
       fate = 'for_target'
     end
-    message.place, message.rank = envelope.NOWHERE, tonumber(redis.call('ZSCORE', keys.dead, message.id))
+    message.place = envelope.NOWHERE
     table.insert(by_fate[fate], message)
   end
 
-  local task = tasks.active()
-  maps.mark_messages(by_fate.D, marks.DEAD)
-  dead.index(by_fate.D, false)
-  maps.mark_messages(by_fate.for_target, marks.DEAD)
-  dead.index(by_fate.for_target, true)
-  maps.mark_messages(by_fate.R, marks.LEAVING)
+  local task, ranks = tasks.active(), dead.ranks_of(step.messages)
+  records.mark(by_fate.D, marks.DEAD)
+  dead.index(by_fate.D, ranks, false)
+  records.mark(by_fate.for_target, marks.DEAD)
+  dead.index(by_fate.for_target, ranks, true)
+  records.mark(by_fate.R, marks.LEAVING)
   outbox.add(by_fate.R, { reason = outbox.REDRIVEN }, clock.now)
-  maps.mark_messages(by_fate.M, marks.LEAVING)
+  records.mark(by_fate.M, marks.LEAVING)
   outbox.add(by_fate.M, { reason = outbox.MOVED, task = task and task.id }, clock.now)
-  maps.mark_messages(by_fate.arrived, marks.GONE)
+  records.mark(by_fate.arrived, marks.GONE)
   for _, have_left in ipairs({ by_fate.R, by_fate.M, by_fate.arrived }) do
     dead.unindex(have_left)
   end
@@ -91,14 +97,12 @@ local function convert_parked()
   return #by_fate.D + #by_fate.for_target
 end
 
-local stage, at = step.stage, 1
+local stage = step.stage
 if ARGV[5] then
   redis.call('HSET', keys.chunks, unpack(ARGV, 5))
 end
-while at <= #manifests do
-  local manifest
-  manifest, at = manifest_layout.unpack(manifests, at)
-  maps.admit(manifest, stage.index and marks.ENVELOPED or marks.LISTED)
+for _, manifest in ipairs(stage.index and manifests or {}) do
+  records.admit(manifest)
 end
 for i, message in ipairs(step.messages) do
   message.address = string.sub(addresses, 16 * i - 15, 16 * i)

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::{
     format::{
-        bookkeeping::{ChunkMap, Counts, ReadyEntry, Run},
+        bookkeeping::{ChunkMap, Counts, Eras, ReadyEntry, Run},
         chunk::Manifest,
         envelope::Envelope,
         layout::Layout,
@@ -24,11 +24,12 @@ const FILES: &[(&str, &str)] = files! {
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
     "migrations." in "../../../migrations/0002-chunks/": "format_1";
-    "chunks." in "chunks/lua/lib/": "compaction", "maps", "marks";
+    "chunks." in "chunks/lua/lib/": "compaction", "enclose", "kept", "maps", "marks", "records";
     "outbox." in "outbox/lua/lib/": "lanes", "outbox", "pass";
-    "queues." in "queues/lua/lib/": "dead", "delete", "envelope", "groups", "handling", "keys", "lease",
-        "memos", "places", "purge", "queue", "ready", "ready_list", "receipts", "runs", "take",
-        "task_runner", "tasks", "upkeep";
+    "queues." in "queues/lua/lib/": "append", "attempts", "dead", "delete", "deliveries", "envelope", "exhaustion",
+        "groups", "handling", "keys", "lease", "memos", "places", "purge", "queue", "ranges", "ready",
+        "ready_list", "receipts", "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep",
+        "whole_runs";
 };
 
 /// What a script may `require`, by name.
@@ -38,6 +39,7 @@ pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ("layouts.chunk_map", ChunkMap::lua_module()),
         ("layouts.counts", Counts::lua_module()),
         ("layouts.envelope", Envelope::lua_module()),
+        ("layouts.eras", Eras::lua_module()),
         ("layouts.handling", Handling::lua_module()),
         ("layouts.manifest", Manifest::lua_module()),
         ("layouts.ready_entry", ReadyEntry::lua_module()),

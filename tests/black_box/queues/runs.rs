@@ -56,11 +56,11 @@ async fn a_life_cycle_takes_two_scripts_and_no_command_for_each_message() {
     for _ in 0..3 {
         queue.fill(100).await;
         held = queue.receive(json!({"maxMessages": 100, "delete": receipts(&held)})).await;
-        counts.push(["zincrby", "hdel", "zadd"].map(|command| stack.redis.count_of(command)));
+        counts.push(["hincrby", "hdel", "ltrim"].map(|command| stack.redis.count_of(command)));
     }
-    // Each script that changes the queue's size ranks it again. A run, a chunk and a map are removed.
+    // Each script that changes the queue's size adds to the tenant's usage. A run and a chunk go.
     let [scripts, removals, leases] = [0, 1, 2].map(|at| counts[2][at] - counts[1][at]);
-    assert_eq!([scripts, removals, leases], [2, 3, 1]);
+    assert_eq!([scripts, removals, leases], [2, 2, 1]);
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! What scripts keep about a queue's chunks, so that most messages need no entry of their own.
 
+use uuid::Uuid;
+
 use super::{chunk::ChunkId, layout::layout};
 use crate::redis::reply::Token;
 
@@ -15,7 +17,8 @@ layout! {
 }
 
 layout! {
-    /// What has become of each record of a chunk. A chunk has none while all of it is listed.
+    /// What has become of each record of a chunk. A chunk has none while all of it is listed, or
+    /// in one run.
     pub struct ChunkMap {
         /// As in the manifest.
         pub indexes: Vec<u8>,
@@ -28,7 +31,12 @@ layout! {
         pub is_listed: bool,
         /// Whether it waits for compaction.
         pub is_sparse: bool,
-        /// The queue's eras when a kept chunk's map was last read.
+    }
+}
+
+layout! {
+    /// Goes ahead of a kept chunk's map: the eras in `Counts` when it was written.
+    pub struct Eras {
         pub live_era: u32,
         pub dead_era: u32,
     }
@@ -37,15 +45,19 @@ layout! {
 layout! {
     /// Neighbours in one chunk that are in flight for the first time, under one lease.
     pub struct Run {
-        pub chunk: ChunkId,
-        pub first: u8,
+        /// The id of the first.
+        pub name: Uuid,
+        /// The index of the last.
         pub last: u8,
-        /// Its last byte is `first`, so that a receipt leads to its run.
+        /// Its last byte is the index of the first, so that a receipt leads to its run.
         pub lease: Token,
         pub sent_at: u64,
         pub due_at: u64,
         pub received_at: u64,
         pub hidden_until: u64,
+        /// As in the manifest if the run began as a whole chunk, which then had no map; else empty.
+        pub indexes: Vec<u8>,
+        pub ends: Vec<u8>,
     }
 }
 

@@ -3,7 +3,11 @@
 
 use uuid::Uuid;
 
-use super::{bookkeeping::Run, chunk::address, layout::layout};
+use super::{
+    bookkeeping::Run,
+    chunk::{address, split_address},
+    layout::layout,
+};
 use crate::redis::reply::Token;
 
 /// Two of the places in `queues/lua/lib/envelope.lua`.
@@ -33,8 +37,6 @@ layout! {
         pub adjusted: u8,
         /// Its position in its group.
         pub sequence: u64,
-        /// Its position among the dead letters.
-        pub rank: u64,
         pub group: String,
         /// The queue that dead-lettered it.
         pub source: String,
@@ -44,7 +46,7 @@ layout! {
 impl Envelope {
     /// Stands in for the envelope that a message in a run does not have.
     pub fn in_run(run: &Run, index: u8) -> Self {
-        let id = address(run.chunk, index);
+        let id = address(split_address(run.name).0, index);
         Self {
             id,
             address: id,

@@ -32,6 +32,7 @@ layout! {
     /// What the script must know of a message that it cannot simply list. Times are in milliseconds.
     pub struct Handling {
         pub id: Uuid,
+        pub size: u32,
         pub delay: u64,
         pub deliver_at: u64,
         /// At its quota a tenant stores nothing new, but a retry must still learn that it succeeded.
@@ -57,7 +58,7 @@ pub struct SendCall {
 
 pub struct Outgoing {
     pub record: Bytes,
-    /// Its `id` is set when the message has its place in a chunk.
+    /// Its `id` and `size` are set when the message has its place in a chunk.
     pub handling: Option<Box<Handling>>,
 }
 
@@ -122,7 +123,7 @@ impl QueueStore {
             Chunk::pack(messages.iter().map(|message| &message.record[..]), capacity);
         let handlings = messages.iter_mut().zip(&ids).filter_map(|(message, id)| {
             let handling = message.handling.as_deref_mut()?;
-            handling.id = *id;
+            (handling.id, handling.size) = (*id, message.record.len() as u32);
             Some(&*handling)
         });
         let evaluation = self.send_script(revision, &chunks, pack_all(handlings))?;

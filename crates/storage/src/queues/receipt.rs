@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{QueueStore, Token};
 use crate::{
     format::{
-        chunk::{ChunkId, split_address},
+        chunk::split_address,
         layout::{Layout, layout, pack_all},
     },
     redis::{
@@ -41,8 +41,7 @@ impl Receipt {
     /// `timeout` is in milliseconds, and matters only to a change of visibility.
     pub fn presented(self, dialect: Dialect, timeout: u32) -> ReceiptRange {
         let (Self { generation, id, lease }, is_sqs) = (self, dialect == Dialect::Sqs);
-        let (chunk, first) = split_address(id);
-        ReceiptRange { generation, chunk, first, count: 1, lease, is_sqs, timeout }
+        ReceiptRange { generation, first: id, count: 1, number: 0, lease, is_sqs, timeout }
     }
 }
 
@@ -54,9 +53,10 @@ layout! {
     /// Receipts that differ only in their ids, which are neighbours. A whole run is one of these.
     pub struct ReceiptRange {
         pub generation: Token,
-        pub chunk: ChunkId,
-        pub first: u8,
+        pub first: Uuid,
         pub count: u16,
+        /// How many receipts the ranges before it stand for.
+        pub number: u16,
         pub lease: Token,
         pub is_sqs: bool,
         pub timeout: u32,
@@ -65,8 +65,11 @@ layout! {
 
 impl ReceiptRange {
     fn continues_with(&self, next: &Self) -> bool {
-        u16::from(self.first) + self.count == u16::from(next.first)
-            && *next == Self { first: next.first, count: next.count, ..*self }
+        let ((chunk, first), (next_chunk, next_first)) =
+            (split_address(self.first), split_address(next.first));
+        (chunk, u16::from(first) + self.count) == (next_chunk, next_first.into())
+            && (self.generation, self.lease) == (next.generation, next.lease)
+            && (self.is_sqs, self.timeout) == (next.is_sqs, next.timeout)
     }
 }
 
@@ -82,12 +85,12 @@ impl SortedReceipts {
     pub fn of<'a>(receipts: impl IntoIterator<Item = &'a ReceiptRange>) -> Self {
         let mut receipts: Vec<_> = receipts.into_iter().enumerate().collect();
         // Stable, so that two for one message keep their order.
-        receipts.sort_by_key(|(_, receipt)| (receipt.chunk, receipt.first));
+        receipts.sort_by_key(|(_, receipt)| receipt.first);
         let mut ranges: Vec<ReceiptRange> = Vec::new();
-        for (_, receipt) in &receipts {
+        for ((_, receipt), number) in receipts.iter().zip(0..) {
             match ranges.last_mut() {
                 Some(range) if range.continues_with(receipt) => range.count += 1,
-                _ => ranges.push((*receipt).clone()),
+                _ => ranges.push(ReceiptRange { number, ..**receipt }),
             }
         }
         Self { ranges, positions: receipts.into_iter().map(|(position, _)| position).collect() }
@@ -133,47 +136,46 @@ mod tests {
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     use super::*;
+    use crate::format::chunk::address;
+
+    fn receipt(chunk: u8, index: u8, lease: u8) -> ReceiptRange {
+        let id = address([chunk; 15], index);
+        Receipt { id, lease: [lease; 8], ..Receipt::default() }.presented(Dialect::Rest, 0)
+    }
 
     #[test]
     fn ranges_stand_for_exactly_the_receipts_and_refusals_find_their_owners() {
         let mut random = StdRng::seed_from_u64(1);
         for count in 0..200 {
-            let receipt = |_| ReceiptRange {
-                chunk: [random.random_range(0..2); 15],
-                first: random.random_range(230..=255),
-                count: 1,
-                lease: [random.random_bool(0.1).into(); 8],
-                ..ReceiptRange::default()
+            let any = |_| {
+                let lease = random.random_bool(0.1).into();
+                receipt(random.random_range(0..2), random.random_range(230..=255), lease)
             };
-            let receipts: Vec<_> = (0..count).map(receipt).collect();
+            let receipts: Vec<_> = (0..count).map(any).collect();
             let sorted = SortedReceipts::of(&receipts);
             let spelled_out = sorted.ranges.iter().flat_map(|range| {
-                (0..range.count as u8).map(|step| ReceiptRange {
-                    first: range.first + step,
-                    count: 1,
-                    ..*range
-                })
+                let (chunk, first) = split_address(range.first);
+                let nth = move |step| receipt(chunk[0], first + step as u8, range.lease[0]);
+                (0..range.count).map(move |step| (range.number + step, nth(step)))
             });
             let spelled_out: Vec<_> = spelled_out.collect();
             assert_eq!(spelled_out.len(), receipts.len());
 
-            let refused = spelled_out.iter().zip(0..).filter(|(receipt, _)| receipt.first % 3 == 0);
-            let refusals = refused.flat_map(|(_, number)| [Value::Integer(number), 2.into()]);
+            let is_refused = |receipt: &ReceiptRange| receipt.first.as_u128() % 3 == 0;
+            let refused = spelled_out.iter().filter(|(_, receipt)| is_refused(receipt));
+            let refusals = refused.flat_map(|(number, _)| [u32::from(*number).into(), 2.into()]);
             let outcomes = sorted.outcomes(Reply(Value::Array(refusals.collect()))).unwrap();
-            for (position, receipt) in sorted.positions.iter().zip(spelled_out) {
+            for (position, (_, receipt)) in sorted.positions.iter().zip(spelled_out) {
                 assert_eq!(receipts[*position], receipt);
-                assert_eq!(outcomes[*position].result().is_err(), receipt.first % 3 == 0);
+                assert_eq!(outcomes[*position].result().is_err(), is_refused(&receipt));
             }
         }
     }
 
     #[test]
     fn a_whole_run_in_any_order_is_one_range() {
-        let receipt = |first| ReceiptRange { first, count: 1, ..ReceiptRange::default() };
-        let receipts: Vec<_> = (0..=255).rev().map(receipt).collect();
-        assert_eq!(
-            SortedReceipts::of(&receipts).ranges,
-            [ReceiptRange { count: 256, ..receipt(0) }]
-        );
+        let receipts: Vec<_> = (0..=255).rev().map(|index| receipt(1, index, 1)).collect();
+        let whole = ReceiptRange { count: 256, ..receipt(1, 0, 1) };
+        assert_eq!(SortedReceipts::of(&receipts).ranges, [whole]);
     }
 }

@@ -7,6 +7,7 @@ local manifest_layout = require 'layouts.manifest'
 local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
+local records = require 'chunks.records'
 
 if not queue.counts then
   return nil
@@ -20,7 +21,7 @@ local function replace(map, manifest, chunk)
     local was = string.find(old.indexes, string.sub(map.indexes, position, position), 1, true)
     new_marks[position] = string.sub(old.marks, was, was)
     if new_marks[position] == marks.GONE then
-      map.wasted = map.wasted + marks.footprint(1, maps.size(map, position, position))
+      map.wasted = map.wasted + maps.size(map, position, position) + marks.OVERHEAD
     end
   end
   map.marks, map.is_sparse = table.concat(new_marks), 0
@@ -34,7 +35,7 @@ for at = 1, #ARGV, 2 do
     redis.call('ZREM', keys.sparse, ARGV[at])
   else
     local manifest = manifest_layout.unpack(ARGV[at])
-    local map = maps.find(manifest.chunk)
+    local map = records.map_of(manifest.chunk)
     -- Another compactor may have been here first, with a later list.
     if map and #manifest.indexes < #map.indexes then
       replace(map, manifest, ARGV[at + 1])

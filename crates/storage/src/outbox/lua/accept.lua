@@ -11,12 +11,12 @@ local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
 local manifest_layout = require 'layouts.manifest'
-local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local outbox = require 'outbox.outbox'
 local pass = require 'outbox.pass'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
+local records = require 'chunks.records'
 
 local movers_pass, source, lane_id, number, reason, envelopes, manifests = unpack(ARGV, 1, 7)
 
@@ -54,7 +54,7 @@ end
 
 redis.call('HSET', keys.chunks, unpack(ARGV, 8))
 for _, manifest in ipairs(unpack_all(manifest_layout.unpack, manifests)) do
-  maps.admit(manifest, marks.ENVELOPED)
+  records.admit(manifest)
 end
 
 local messages, ids = unpack_all(envelope.unpack, envelopes), {}
@@ -69,7 +69,7 @@ local new, copies = {}, {}
 for i, message in ipairs(messages) do
   table.insert((live[i] or parked[i]) and copies or new, message)
 end
-maps.mark_messages(copies, marks.GONE)
+records.mark(copies, marks.GONE)
 places.take_in(new)
 redis.call('HSET', keys.arrivals, lane_id, number)
 groups.review_and_save()

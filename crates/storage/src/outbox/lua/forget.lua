@@ -12,7 +12,7 @@ end
 local last = tonumber(redis.call('HGET', keys.arrivals, ARGV[1]))
 if last and last <= tonumber(ARGV[2]) then
   redis.call('HDEL', keys.arrivals, ARGV[1])
-  queue.tally('forgotten', 1)
+  queue.counts.forgotten = queue.counts.forgotten + 1
   queue.save()
 end
 return 1

@@ -12,7 +12,8 @@ local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
-local runs = require 'queues.runs'
+local records = require 'chunks.records'
+local run_members = require 'queues.run_members'
 
 if not queue.exists then
   return nil
@@ -22,22 +23,24 @@ local id, manifest = ARGV[1], ARGV[2]
 local chunk = string.sub(id, 1, -2)
 local live, parked = envelope.load(keys.envelopes, { id })[1], dead.find(id)
 
--- An untouched chunk's manifest is only in the ready list, and finding it there would take a scan.
-if not (live or parked or maps.find(chunk)) and redis.call('HEXISTS', keys.chunks, chunk) == 1 then
+-- A chunk with no map is all in one run, or all listed. Then its manifest is only in the ready list,
+-- and finding it there would take a scan.
+if not (live or parked or records.map_of(chunk) or run_members.search(id))
+  and redis.call('HEXISTS', keys.chunks, chunk) == 1 and not maps.known[chunk] then
   if manifest == '' then
     return 2
   end
   maps.uniform(manifest_layout.unpack(manifest), marks.LISTED)
 end
 
-local map, position = maps.locate(id)
+local map, position = records.locate(id)
 local mark = map and string.sub(map.marks, position, position)
 if live then
   places.remove({ live })
 elseif parked then
   dead.remove({ parked })
 elseif mark == marks.IN_RUN then
-  places.remove({ runs.member(runs.holding(id), string.byte(id, -1)) })
+  places.remove({ run_members.search(id) })
 elseif mark == marks.LISTED then
   maps.mark(map, position, position, marks.GONE)
   queue.needs_tending(clock.now)

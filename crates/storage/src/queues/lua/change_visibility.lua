@@ -4,11 +4,12 @@
 --   Reply  the refused receipts; nil if there is no queue
 local clock = require 'clock'
 local envelope = require 'queues.envelope'
+local exhaustion = require 'queues.exhaustion'
 local groups = require 'queues.groups'
-local maps = require 'chunks.maps'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 local receipts = require 'queues.receipts'
+local records = require 'chunks.records'
 
 if not queue.exists then
   return nil
@@ -32,7 +33,7 @@ end
 
 -- Of two timeouts for one message, the later call's stands.
 local changed, is_changed = {}, {}
-for _, receipt in ipairs(receipts.each(receipts.ranges(ARGV[1]))) do
+for _, receipt in ipairs(receipts.read(ARGV[1])) do
   local message, reason = receipt.message, refusal(receipt)
   if reason then
     receipts.refuse(receipt, reason)
@@ -45,9 +46,9 @@ end
 local hidden, released, exhausted = {}, {}, {}
 for _, message in ipairs(changed) do
   local outcome = hidden -- if it has already lapsed, upkeep buries it
-  if message.hidden_until == now and not queue.is_dead_before_receive(message) then
+  if message.hidden_until == now and not exhaustion.is_dead_before_receive(message) then
     outcome = released
-  elseif message.hidden_until == now and not fifo and maps.afford_to_keep(message) then
+  elseif message.hidden_until == now and not fifo and records.afford_to_keep(message) then
     outcome = exhausted
   end
   outcome[#outcome + 1] = message

@@ -7,73 +7,109 @@
 --          chunks that were freed; the target, if this made dead letters for one; nil if there is no queue
 local clock = require 'clock'
 local keys = require 'queues.keys'
-local maps = require 'chunks.maps'
 local queue = require 'queues.queue'
 local receiver_layout = require 'layouts.receiver'
+local whole_runs = require 'queues.whole_runs'
 
 if not queue.exists then
   return nil
 end
 
 local ANY_GENERATION = '\0\0\0\0\0\0\0\0'
-local receipts, lease, receivers = ARGV[1], ARGV[2], ARGV[3]
+local receipts, token, receivers = ARGV[1], ARGV[2], ARGV[3]
 local counts, rules = queue.counts, queue.rules
 local dead_lettered_before = counts.dead_lettered
 
-local refusals = receipts ~= '' and require('queues.delete')(receipts) or {}
-if receivers ~= '' and queue.due_at <= clock.now then
+-- Deletes by the run where it can, then by the range, then by the message. Returns the refusals.
+local function delete(ranges, names)
+  if counts.in_runs > 0 then
+    whole_runs.delete(ranges, names)
+  end
+  local partial, partial_names, single = {}, {}, {}
+  for i, range in ipairs(ranges) do
+    if not range.is_done then
+      partial[#partial + 1], partial_names[#partial_names + 1] = range, names[i]
+    end
+  end
+  if #partial > 0 then
+    local runs = require 'queues.runs'
+    runs.attach(partial, partial_names)
+    for _, range in ipairs(partial) do
+      single[#single + 1] = not (range.run and runs.delete(range)) and range or nil
+    end
+  end
+  return #single > 0 and require('queues.delete')(single) or single
+end
+
+-- Also returns how many they want, their timeout if they share one, and how many are in flight.
+local function read_callers()
+  local callers, wanted, timeout, in_flight, at = {}, 0, nil, nil, 1
+  while at <= #receivers do
+    local caller
+    caller, at = receiver_layout.unpack(receivers, at)
+    local limit, generation = caller.in_flight_limit, caller.generation
+    in_flight = in_flight or (limit > 0 and counts.in_runs + redis.call('ZCARD', keys.in_flight))
+    if (generation ~= ANY_GENERATION and generation ~= queue.generation) or (limit > 0 and in_flight >= limit) then
+      caller.wanted = 0
+    end
+    caller.got, caller.timeout = 0, caller.has_timeout == 1 and caller.timeout or rules.visibility
+    timeout = (#callers == 0 or timeout == caller.timeout) and caller.timeout
+    callers[#callers + 1], wanted = caller, wanted + caller.wanted
+  end
+  return callers, wanted, timeout, in_flight or 0
+end
+
+-- Sets each caller's `got`, and returns whether more may be ready.
+local function lease(callers, wanted, timeout, has_run_upkeep)
+  if rules.fifo then
+    require('queues.attempts')(callers, token)
+  elseif has_run_upkeep or not timeout or timeout == 0 or redis.call('EXISTS', keys.returned, keys.ring) > 0 then
+    require('queues.take')(wanted, function(items)
+      require('queues.lease').deal(items, callers, token)
+    end)
+  else
+    -- Only listed messages are ready, and none has expired, so there is no choice to make.
+    local leased = whole_runs.lease(wanted, token, clock.now + timeout)
+    wanted = wanted - leased
+    for _, caller in ipairs(callers) do
+      caller.got = math.min(caller.wanted, leased)
+      leased = leased - caller.got
+    end
+    if wanted > 0 and counts.listed > 0 then
+      require('queues.lease').deal_listed(callers, wanted, token)
+    end
+    return counts.listed > 0
+  end
+  return queue.behind or counts.listed > 0 or redis.call('EXISTS', keys.returned, keys.ring) > 0
+end
+
+local refusals = receipts ~= '' and delete(require('queues.ranges')(receipts)) or {}
+local needs_upkeep = receivers ~= '' and queue.due_at <= clock.now
+if needs_upkeep then
   require('queues.upkeep').run()
 end
+local callers, wanted, timeout, in_flight = read_callers()
+local more = wanted > 0 and lease(callers, wanted, timeout, needs_upkeep)
 
-local callers, wanted, in_flight, at = {}, 0, nil, 1
-while at <= #receivers do
-  local caller
-  caller, at = receiver_layout.unpack(receivers, at)
-  local limit, generation = caller.in_flight_limit, caller.generation
-  in_flight = in_flight or (limit > 0 and counts.in_runs + redis.call('ZCARD', keys.in_flight))
-  if (generation ~= ANY_GENERATION and generation ~= queue.generation) or (limit > 0 and in_flight >= limit) then
-    caller.wanted = 0
-  end
-  caller.got, caller.timeout = 0, caller.has_timeout == 1 and caller.timeout or rules.visibility
-  callers[#callers + 1], wanted = caller, wanted + caller.wanted
-end
-
-local leased, more = { deliveries = {}, unprotected = {} }, false
-if wanted > 0 then
-  leased = require('queues.lease')(callers, wanted, lease)
-  more = queue.behind or counts.listed > 0 or redis.call('EXISTS', keys.returned, keys.ring) > 0
-end
-
-local got, delivered = {}, 0
+local got, delivered, has_no_timeout = {}, 0, false
 for i, caller in ipairs(callers) do
   got[i], delivered = caller.got, delivered + caller.got
+  has_no_timeout = has_no_timeout or caller.timeout == 0
 end
 -- What was freed here and not taken may be awaited on another server. One poll wakes the next.
 queue.wakes = math.max(queue.wakes - delivered, more and math.min(queue.wakes, 1) or 0)
 queue.save()
-
--- A last delivery with no timeout may be in the target, and gone from here, before it is read.
-local function chunks_that_may_leave()
-  local chunks, seen, bytes = {}, {}, 0
-  for _, id in ipairs(rules.target and leased.unprotected or {}) do
-    if not seen[id] and bytes < 2 * queue.BYTES_PER_SCRIPT then
-      local chunk = redis.call('HGET', maps.find(id).is_kept and keys.kept_chunks or keys.chunks, id) or ''
-      seen[id], bytes = true, bytes + #chunk
-      chunks[#chunks + 1] = { id, chunk }
-    end
-  end
-  return chunks
-end
 
 return {
   refusals,
   queue.generation,
   rules.wait,
   more and 1 or 0,
-  in_flight or 0,
+  in_flight,
   string.char(unpack(got)),
-  leased.deliveries,
-  chunks_that_may_leave(),
-  table.concat(maps.freed),
+  require 'queues.deliveries',
+  -- A last delivery with no timeout may be in the target, and gone from here, before it is read.
+  rules.target and has_no_timeout and require('chunks.enclose')(require('queues.lease').unprotected) or {},
+  table.concat(queue.freed),
   counts.dead_lettered > dead_lettered_before and rules.target or '',
 }

@@ -14,7 +14,7 @@ if queue.exists then
 end
 rules = cjson.decode(rules)
 usage.add(keys.usage, 'queues', 1)
-redis.call('ZADD', keys.ranking, queue.counts and queue.bytes() or 0, rules.address)
+redis.call('ZADD', keys.ranking, queue.stored_bytes or 0, rules.address)
 redis.call('HSET', keys.catalog, name, target)
 redis.call('HSETNX', keys.meta, 'counts', counts)
 redis.call('HSET', keys.meta, 'generation', revision, 'revision', revision, 'settings', settings,

@@ -9,7 +9,7 @@ local keys = require 'queues.keys'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
 local ready_list = require 'queues.ready_list'
-local runs = require 'queues.runs'
+local run_members = require 'queues.run_members'
 local upkeep = require 'queues.upkeep'
 
 if not queue.exists then
@@ -18,6 +18,8 @@ end
 upkeep.run()
 queue.save()
 
+-- A spot in the ready list is how many entries come before, times this, plus an index.
+local SPOTS_PER_ENTRY = 256
 local state, limit, last_id = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
 -- As many of the candidates as a page may hold.
@@ -35,21 +37,23 @@ end
 
 local function ready_page()
   local returned, spot, grouped, count = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), limit + 1
-  local spans, gave_up_at = ready_list.spans(count, spot)
-  local listed = ready_list.expand(spans)
+  local spans, gave_up_at = ready_list.spans(count, math.floor(spot / SPOTS_PER_ENTRY) + 1, spot % SPOTS_PER_ENTRY)
+  local listed = ready.expand(spans)
   local ungrouped = ready.merge(ready.oldest_in(keys.returned, count, returned), listed, count)
   local candidates = ready.merge(ungrouped, ready.oldest_in(keys.grouped, count, grouped), count)
   local page, listed_left = fill_page(candidates), #listed
   for _, message in ipairs(page) do
-    if message.next_spot then
-      spot, listed_left = message.next_spot, listed_left - 1
+    if message.entry then
+      spot, listed_left = (message.entry.rank - 1) * SPOTS_PER_ENTRY + string.byte(message.id, -1) + 1, listed_left - 1
     elseif message.group == '' then
       returned = returned + 1
     else
       grouped = grouped + 1
     end
   end
-  spot = listed_left == 0 and gave_up_at or spot
+  if gave_up_at and listed_left == 0 then
+    spot = (gave_up_at - 1) * SPOTS_PER_ENTRY
+  end
   return { envelope.pack_each(page), (#page < #candidates or gave_up_at ~= nil) and { returned, spot, grouped } }
 end
 
@@ -103,7 +107,7 @@ end
 -- The cursor's own run sorts before the cursor, so this starts one run early.
 local function add_members_of_runs(messages)
   local names, scores = read_index(keys.run_ends, math.max(0, rank_after_cursor(keys.run_ends) - 1))
-  for _, message in ipairs(runs.members(names, limit + 1 + runs.MOST_MEMBERS)) do
+  for _, message in ipairs(run_members.of(names, limit + 1 + run_members.MOST_IN_A_RUN)) do
     message.score, message.place = scores[message.run.name], envelope.IN_FLIGHT
     messages[#messages + 1] = comes_after(message, tonumber(ARGV[4]), last_id) and message or nil
   end

@@ -9,9 +9,9 @@ local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
 local lanes = require 'outbox.lanes'
-local maps = require 'chunks.maps'
 local outbox = require 'outbox.outbox'
 local queue = require 'queues.queue'
+local records = require 'chunks.records'
 
 if not queue.exists then
   return nil
@@ -25,7 +25,7 @@ for i, id in ipairs(ARGV) do
     dead.reset_deliveries(parked[id])
     own[#own + 1] = parked[id]
   elseif live[id] and live[id].source ~= '' then
-    if not maps.afford_to_keep(live[id]) then
+    if not records.afford_to_keep(live[id]) then
       break
     end
     live[id].target = live[id].source

@@ -5,9 +5,9 @@
 --   Reply  the ids of those that it set aside; nil if there is no queue
 local dead = require 'queues.dead'
 local groups = require 'queues.groups'
-local maps = require 'chunks.maps'
 local queue = require 'queues.queue'
 local receipts = require 'queues.receipts'
+local records = require 'chunks.records'
 
 if not queue.exists then
   return nil
@@ -15,7 +15,7 @@ end
 
 local messages, ids = {}, {}
 for i, message in ipairs(receipts.still_leased(ARGV[1])) do
-  if not maps.afford_to_keep(message) then
+  if not records.afford_to_keep(message) then
     break
   end
   messages[i], ids[i] = message, message.id

@@ -5,6 +5,7 @@
 local clock = require 'clock'
 local compaction = require 'chunks.compaction'
 local groups = require 'queues.groups'
+local kept = require 'chunks.kept'
 local keys = require 'queues.keys'
 local lanes = require 'outbox.lanes'
 local memos = require 'queues.memos'
@@ -13,6 +14,7 @@ local places = require 'queues.places'
 local purge = require 'queues.purge'
 local queue = require 'queues.queue'
 local run_task = require 'queues.task_runner'
+local scan = require 'queues.scan'
 local upkeep = require 'queues.upkeep'
 
 if not queue.exists and redis.call('EXISTS', keys.lanes) == 0 then
@@ -22,7 +24,7 @@ end
 
 queue.due_at = math.huge
 -- After `maxInFlightPerGroup` changes, each group with messages in flight needs a new verdict.
-for _, group in ipairs(queue.scan('busy_cursor', keys.busy)) do
+for _, group in ipairs(scan('busy_cursor', keys.busy)) do
   places.touch(group)
 end
 upkeep.run()
@@ -30,7 +32,7 @@ memos.sweep()
 run_task()
 outbox.review_dead_letters()
 groups.review()
-compaction.sweep()
+kept.sweep()
 
 local work = { lanes.claim_due(), compaction.claim() }
 queue.needs_tending(math.max(clock.now, upkeep.next_at()))

@@ -6,16 +6,18 @@ local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
 local sorted = require 'sorted'
 
+-- Most chunks empty by themselves in this time, and so are never compacted.
+local DELAY = 3000
 local CHUNKS_PER_CLAIM = 32
 -- If the server that claimed a chunk stops, another takes it after this long.
 local CLAIM = 5000
 
 local compaction = {}
 
--- Reads a step of the kept chunks after a purge, so that their maps drop what it removed.
-function compaction.sweep()
-  local ids = queue.scan('sweep_cursor', keys.kept_maps)
-  maps.load(ids)
+function compaction.schedule(map)
+  map.is_sparse = 1
+  redis.call('ZADD', keys.sparse, clock.now + DELAY, map.chunk)
+  queue.needs_tending(clock.now + DELAY)
 end
 
 local function wanted_indexes(map)
@@ -31,7 +33,7 @@ function compaction.claim()
   local ids, claims = sorted.up_to(keys.sparse, clock.now, CHUNKS_PER_CLAIM), {}
   maps.load(ids)
   for _, id in ipairs(ids) do
-    local map = maps.find(id)
+    local map = maps.known[id]
     local wanted = map and wanted_indexes(map) or ''
     if wanted == '' then
       redis.call('ZREM', keys.sparse, id)

@@ -1,14 +1,14 @@
--- The batches in a queue's outbox. A batch has a `reason`, its messages' `envelopes`, and the id of
--- its move `task` if it has one. The records stay in their chunks until it is settled.
+-- The batches in a queue's outbox. A batch has a `reason`, its messages' `envelopes`, and either the id
+-- of its move `task` or its dead letters' `ranks`. The records stay in their chunks until it is settled.
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
 local lanes = require 'outbox.lanes'
-local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
+local records = require 'chunks.records'
 
 local outbox = {
   -- Why a batch is leaving.
@@ -23,7 +23,7 @@ end
 
 -- The messages must be marked as leaving, and be no more than one script can afford.
 function outbox.append(lane, messages, kind)
-  local batch = { reason = kind.reason, task = kind.task, envelopes = envelope.pack_each(messages) }
+  local batch = { reason = kind.reason, task = kind.task, ranks = kind.ranks, envelopes = envelope.pack_each(messages) }
   redis.call('HSET', keys.batches, field(lane, lane.next), cmsgpack.pack(batch))
   lane.next, lane.count = lane.next + 1, lane.count + #messages
   lanes.save(lane)
@@ -61,8 +61,8 @@ function outbox.forward_dead_letters(lane)
     messages[i] = message
   end
   if #messages > 0 then
-    outbox.append(lane, messages, { reason = outbox.DEAD })
-    maps.mark_messages(messages, marks.LEAVING)
+    outbox.append(lane, messages, { reason = outbox.DEAD, ranks = dead.ranks_of(messages) })
+    records.mark(messages, marks.LEAVING)
     dead.unindex(messages)
   end
 end
@@ -95,10 +95,10 @@ function outbox.settle(lane, has_arrived)
     messages[i] = envelope.unpack(packed)
   end
   if has_arrived or not queue.exists then
-    maps.mark_messages(messages, marks.GONE)
+    records.mark(messages, marks.GONE)
   elseif batch.reason == outbox.DEAD then
-    maps.mark_messages(messages, marks.DEAD)
-    dead.index(messages, true)
+    records.mark(messages, marks.DEAD)
+    dead.index(messages, batch.ranks, true)
   else
     places.take_in(messages)
   end

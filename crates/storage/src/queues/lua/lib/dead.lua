@@ -4,25 +4,33 @@ local bulk = require 'bulk'
 local clock = require 'clock'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
-local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
+local records = require 'chunks.records'
 
 local dead = {}
 
--- Enters messages that are marked as dead, and have ranks, in the indexes.
-function dead.index(messages, are_for_target)
+-- Enters messages that are marked as dead in the indexes. `ranks` has the score of each, by id.
+function dead.index(messages, ranks, are_for_target)
   local adds = {}
   for _, message in ipairs(messages) do
     bulk.add(adds, 'HSET', keys.dead_envelopes, message.id, envelope.pack(message))
-    bulk.add(adds, 'ZADD', keys.dead, message.rank, message.id)
+    bulk.add(adds, 'ZADD', keys.dead, ranks[message.id], message.id)
     if are_for_target then
-      bulk.add(adds, 'ZADD', keys.forwarding, message.rank, message.id)
+      bulk.add(adds, 'ZADD', keys.forwarding, ranks[message.id], message.id)
       queue.needs_tending(clock.now)
     end
   end
   bulk.run(adds)
+end
+
+function dead.ranks_of(messages)
+  local ranks = {}
+  for _, message in ipairs(messages) do
+    ranks[message.id] = redis.call('ZSCORE', keys.dead, message.id)
+  end
+  return ranks
 end
 
 function dead.unindex(messages)
@@ -36,12 +44,13 @@ function dead.unindex(messages)
 end
 
 local function set_aside(messages, total, are_for_target)
+  local ranks = {}
   for _, message in ipairs(messages) do
-    message.rank = queue.next_serial()
+    ranks[message.id] = queue.next_serial()
   end
   places.remove(messages, marks.DEAD)
-  dead.index(messages, are_for_target)
-  queue.tally(total, #messages)
+  dead.index(messages, ranks, are_for_target)
+  queue.counts[total] = queue.counts[total] + #messages
 end
 
 -- For live messages that have had all their deliveries.
@@ -55,7 +64,7 @@ function dead.park_damaged(messages)
 end
 
 function dead.remove(messages)
-  maps.mark_messages(messages, marks.GONE)
+  records.mark(messages, marks.GONE)
   dead.unindex(messages)
 end
 

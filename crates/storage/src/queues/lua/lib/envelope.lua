@@ -21,13 +21,12 @@ local envelope = {
   unpack = layout.unpack,
 }
 
--- The message at a position of a chunk, as it was sent.
-function envelope.listed(map, position, sent_at, due_at)
-  local id = map.chunk .. string.sub(map.indexes, position, position)
+-- A message as it was sent.
+function envelope.listed(id, size, sent_at, due_at)
   return {
     id = id,
     address = id,
-    size = maps.size(map, position, position),
+    size = size,
     place = envelope.LISTED,
     lease = envelope.NO_LEASE,
     receives = 0,
@@ -39,10 +38,15 @@ function envelope.listed(map, position, sent_at, due_at)
     hidden_until = 0,
     adjusted = 0,
     sequence = 0,
-    rank = 0,
     group = '',
     source = '',
   }
+end
+
+-- The same, for a position in a chunk. `times` has `sent_at` and `due_at`.
+function envelope.at(map, position, times)
+  local id = map.chunk .. string.sub(map.indexes, position, position)
+  return envelope.listed(id, maps.size(map, position, position), times.sent_at, times.due_at)
 end
 
 -- The messages that `hash` holds of `ids`, in their order, and the same by id.

@@ -3,6 +3,7 @@
 local bulk = require 'bulk'
 local clock = require 'clock'
 local envelope = require 'queues.envelope'
+local exhaustion = require 'queues.exhaustion'
 local keys = require 'queues.keys'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
@@ -35,7 +36,7 @@ end
 -- A FIFO group offers its messages up to the first that is hidden. Those with no deliveries left
 -- are offered apart from the others, so that they die only at the head of the line.
 local function may_offer(message, head)
-  if message.place ~= envelope.WAITING or queue.is_exhausted(message) ~= queue.is_exhausted(head) then
+  if message.place ~= envelope.WAITING or exhaustion.is_exhausted(message) ~= exhaustion.is_exhausted(head) then
     return false
   end
   -- The queue's delay may have been raised since the message was sent.
@@ -99,7 +100,7 @@ local buried, buried_bytes = 0, 0
 
 -- What this script may not bury is left in the ring, for a receive to find.
 local function should_bury(head)
-  return rules.fifo and head.place == envelope.WAITING and queue.is_dead_before_receive(head)
+  return rules.fifo and head.place == envelope.WAITING and exhaustion.is_dead_before_receive(head)
     and buried < queue.STEP and buried_bytes < queue.BYTES_PER_SCRIPT
 end
 

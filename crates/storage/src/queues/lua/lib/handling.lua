@@ -6,6 +6,7 @@ local layout = require 'layouts.handling'
 local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
+local records = require 'chunks.records'
 
 local NO_ID = string.rep('\0', 16)
 local now, rules = clock.now, queue.rules
@@ -33,24 +34,39 @@ local function read(packed)
   return handlings, #names > 0 and require('queues.memos').get_all(names) or {}
 end
 
--- Adds the message to `waiting` or `delayed` if it needs an envelope. Returns its sequence number.
+-- Adds the message to `waiting` or `delayed` if it needs an envelope. Returns its id and sequence.
 local function accept(handling, waiting, delayed)
   local due_at = math.max(now + handling.delay, handling.deliver_at)
   if handling.group == '' and due_at == now then
-    return 0
+    return { id = handling.id, sequence = 0 }
   end
-  local map, position = maps.locate(handling.id)
-  local message = require('queues.envelope').listed(map, position, now, due_at)
+  local message = require('queues.envelope').listed(handling.id, handling.size, now, due_at)
   if handling.group ~= '' then
     message.group, message.sequence = handling.group, queue.next_serial()
   end
   message.hidden_until = due_at
   table.insert(due_at > now and delayed or waiting, message)
-  return message.sequence
+  return message
 end
 
--- Returns an `Answer` (see intake.rs) for each, packed, and how many of the messages it dropped.
-return function(packed)
+local function still_listed(manifests)
+  local listed = {}
+  for _, manifest in ipairs(manifests) do
+    local map = maps.known[manifest.chunk]
+    if string.find(map.marks, marks.LISTED, 1, true) then
+      listed[#listed + 1] = manifest
+    else
+      map.is_listed = 0
+    end
+  end
+  return listed
+end
+
+-- Returns an `Answer` (see intake.rs) for each, packed, and the manifests that are still to be listed.
+return function(packed, manifests)
+  for _, manifest in ipairs(manifests) do
+    maps.uniform(manifest, marks.LISTED)
+  end
   local handlings, notes = read(packed)
   local answers, waiting, delayed, new_notes, dropped = {}, {}, {}, {}, {}
   for i, handling in ipairs(handlings) do
@@ -59,7 +75,7 @@ return function(packed)
       dropped[#dropped + 1] = { address = handling.id }
       answers[i] = earlier or answer_layout.pack({ id = NO_ID, sequence = 0 })
     else
-      answers[i] = answer_layout.pack({ id = handling.id, sequence = accept(handling, waiting, delayed) })
+      answers[i] = answer_layout.pack(accept(handling, waiting, delayed))
       local name = handling.for_group or handling.for_queue
       if name then
         notes[name], new_notes[#new_notes + 1] = answers[i], name
@@ -67,7 +83,7 @@ return function(packed)
     end
   end
 
-  maps.mark_messages(dropped, marks.GONE)
+  records.mark(dropped, marks.GONE)
   if #waiting + #delayed > 0 then
     local envelope, places = require 'queues.envelope', require 'queues.places'
     places.move(waiting, envelope.WAITING)
@@ -77,5 +93,6 @@ return function(packed)
   if #new_notes > 0 then
     require('queues.memos').put_all(new_notes, notes)
   end
-  return table.concat(answers), #dropped
+  queue.counts.sent = queue.counts.sent - #dropped
+  return table.concat(answers), still_listed(manifests)
 end

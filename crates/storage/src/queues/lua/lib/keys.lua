@@ -13,7 +13,7 @@ return {
   runs = KEYS[9], -- hash: the id of its first message -> run
   run_ends = KEYS[10], -- sorted set: the same, by when the lease ends
   sparse = KEYS[11], -- sorted set: chunks, by when to compact them
-  kept_chunks = KEYS[12], -- hash: see chunks/lua/lib/maps.lua
+  kept_chunks = KEYS[12], -- hash: see chunks/lua/lib/kept.lua
   kept_maps = KEYS[13], -- hash
 
   envelopes = KEYS[14], -- hash: id -> envelope, for each live message that is not listed or in a run

@@ -3,9 +3,9 @@
 local bulk = require 'bulk'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
-local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
+local records = require 'chunks.records'
 
 local WAITING, DELAYED, IN_FLIGHT, NOWHERE = envelope.WAITING, envelope.DELAYED, envelope.IN_FLIGHT, envelope.NOWHERE
 local fifo, add, digits = queue.rules.fifo, bulk.add, bulk.digits
@@ -113,7 +113,7 @@ local function move(messages, to, mark)
     if index and from ~= to then
       add(removes, 'ZREM', index, id)
     elseif from == envelope.IN_RUN then
-      left_runs[#left_runs + 1] = message.run
+      left_runs[#left_runs + 1] = message.run ~= left_runs[#left_runs] and message.run or nil
     end
     if to == NOWHERE or not index then
       remarked[#remarked + 1] = message
@@ -127,10 +127,10 @@ local function move(messages, to, mark)
     count_busy(busy, adds, removes)
   end
   bulk.run(adds)
-  maps.mark_messages(remarked, mark)
+  records.mark(remarked, mark)
   bulk.run(removes)
-  if #left_runs > 0 then
-    require('queues.runs').close_empty(left_runs)
+  for _, run in ipairs(left_runs) do
+    require('queues.runs').close_if_empty(run)
   end
   return envelopes
 end

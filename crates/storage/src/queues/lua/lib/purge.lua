@@ -1,6 +1,6 @@
 -- Removes all of a queue's live messages, or all of its dead letters; never what is in its outbox.
 -- UNLINK frees them on another thread, so the cost here does not depend on how many there are.
--- chunks/lua/lib/maps.lua says what happens to the chunks that both kinds may share.
+-- chunks/lua/lib/kept.lua says what happens to the chunks that both kinds may share.
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'

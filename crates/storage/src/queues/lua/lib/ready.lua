@@ -1,15 +1,18 @@
 -- Reads the ready messages that are not reached through a group. An *item* is one message that
 -- has an envelope, or a span of the ready list.
+local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
+local maps = require 'chunks.maps'
+local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
 local ready_list = require 'queues.ready_list'
+local sorted = require 'sorted'
 
 local ready = {}
 
 -- The oldest `count` messages of `returned` or `grouped`.
 function ready.oldest_in(index, count, skipped)
-  local ids = redis.call('ZRANGE', index, skipped or 0, (skipped or 0) + count - 1)
-  return #ids > 0 and (require('queues.envelope').load(keys.envelopes, ids)) or ids
+  return (envelope.load(keys.envelopes, redis.call('ZRANGE', index, skipped or 0, (skipped or 0) + count - 1)))
 end
 
 function ready.count_in(items)
@@ -30,7 +33,7 @@ function ready.merge(left, right, count)
     else
       item, r = right[r], r + 1
     end
-    merged[#merged + 1] = item.count and ready_list.split(item, count) or item
+    merged[#merged + 1] = (item.count or 1) > count and ready_list.span(item.entry, item.from, count) or item
     count = count - (item.count or 1)
   end
   return merged
@@ -46,13 +49,35 @@ function ready.ungrouped(count)
   return #returned > 0 and ready.merge(returned, spans, count) or spans
 end
 
+-- The same messages, with each span spelled out. Those that were in a span have its `entry`.
+function ready.expand(items)
+  local messages = {}
+  for _, item in ipairs(items) do
+    local entry = item.entry
+    if not entry then
+      messages[#messages + 1] = item
+    else
+      for position = item.from, item.from + item.count - 1 do
+        local message = envelope.at(entry.map, position, entry)
+        message.entry, messages[#messages + 1] = entry, message
+      end
+    end
+  end
+  return messages
+end
+
+function ready.expire(span)
+  maps.mark(span.entry.map, span.from, span.from + span.count - 1, marks.GONE)
+  queue.counts.expired = queue.counts.expired + span.count
+end
+
 function ready.count()
   return queue.counts.listed + redis.call('ZCARD', keys.returned) + redis.call('ZCARD', keys.grouped)
 end
 
 -- When the oldest ready message became due; infinity if there is none.
 function ready.oldest_due_at()
-  local sorted, head = require 'sorted', ready_list.spans(1)[1]
+  local head = ready_list.spans(1)[1]
   local listed = head and head.due_at or math.huge
   return math.min(listed, sorted.first_score(keys.returned), sorted.first_score(keys.grouped))
 end

@@ -1,10 +1,12 @@
 -- Chooses the messages that leave a queue next, as items (see ready.lua).
 local clock = require 'clock'
+local exhaustion = require 'queues.exhaustion'
+local groups = require 'queues.groups'
 local keys = require 'queues.keys'
-local maps = require 'chunks.maps'
+local places = require 'queues.places'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
-local ready_list = require 'queues.ready_list'
+local records = require 'chunks.records'
 
 local passed_over = 0
 
@@ -16,12 +18,12 @@ local function sift(candidates)
     if queue.expires_at(item) <= clock.now then
       passed_over = passed_over + 1
       if is_span then
-        ready_list.expire(item)
+        ready.expire(item)
       else
         expired[#expired + 1] = item
       end
-    elseif not is_span and queue.is_exhausted(item) then
-      if not maps.afford_to_keep(item) then
+    elseif not is_span and exhaustion.is_exhausted(item) then
+      if not records.afford_to_keep(item) then
         break
       end
       exhausted[#exhausted + 1], passed_over = item, passed_over + 1
@@ -32,8 +34,8 @@ local function sift(candidates)
     end
   end
   if #expired + #exhausted > 0 then
-    require('queues.places').remove(expired)
-    queue.tally('expired', #expired)
+    places.remove(expired)
+    queue.counts.expired = queue.counts.expired + #expired
     require('queues.dead').park(exhausted)
   elseif #fit == 0 then
     passed_over = passed_over + 1
@@ -52,7 +54,7 @@ end
 
 -- A FIFO group that delivers leaves the ring by itself.
 local function round_of_turns(wanted, consume)
-  local groups, turns = require 'queues.groups', redis.call('ZRANGE', keys.ring, 0, wanted - 1)
+  local turns = redis.call('ZRANGE', keys.ring, 0, wanted - 1)
   if #turns == 0 then
     return 0
   end
@@ -72,8 +74,8 @@ return function(wanted, consume)
     round = round_of_turns
   elseif redis.call('EXISTS', keys.ring) == 1 then
     round = round_of_turns
-    require('queues.places').touch('')
-    require('queues.groups').review()
+    places.touch('')
+    groups.review()
   end
 
   local out_of_bounds = queue.behind

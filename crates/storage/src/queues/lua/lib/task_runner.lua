@@ -4,7 +4,7 @@ local envelope = require 'queues.envelope'
 local outbox = require 'outbox.outbox'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
-local ready_list = require 'queues.ready_list'
+local ready = require 'queues.ready'
 local take = require 'queues.take'
 local tasks = require 'queues.tasks'
 
@@ -26,7 +26,7 @@ local function step(task)
   local left, without_source = 0, {}
   take(allowance(task), function(items)
     local leaving, staying = {}, {}
-    for _, message in ipairs(ready_list.expand(items)) do
+    for _, message in ipairs(ready.expand(items)) do
       message.target = task.destination or message.source
       table.insert(message.target == '' and staying or leaving, message)
     end

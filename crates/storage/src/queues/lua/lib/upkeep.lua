@@ -2,14 +2,15 @@
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
+local exhaustion = require 'queues.exhaustion'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
-local maps = require 'chunks.maps'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
 local ready_list = require 'queues.ready_list'
-local runs = require 'queues.runs'
+local records = require 'chunks.records'
+local run_members = require 'queues.run_members'
 local sorted = require 'sorted'
 
 -- A span costs about what one message does.
@@ -34,12 +35,12 @@ end
 
 local function expire(messages)
   places.remove(messages)
-  queue.tally('expired', #messages)
+  queue.counts.expired = queue.counts.expired + #messages
 end
 
 local function in_lapsed_runs()
   local names = sorted.up_to(keys.run_ends, now, queue.STEP)
-  local messages = runs.members(names, queue.STEP)
+  local messages = run_members.of(names, queue.STEP)
   queue.behind = queue.behind or #messages >= queue.STEP
   return messages
 end
@@ -52,8 +53,8 @@ local function end_leases(messages)
       outcome = gone
     elseif message.hidden_until > now then
       outcome = still_leased -- it was scored by a retention that has since been raised
-    elseif queue.is_dead_before_receive(message) then
-      if not maps.afford_to_keep(message) then
+    elseif exhaustion.is_dead_before_receive(message) then
+      if not records.afford_to_keep(message) then
         break
       end
       outcome = rules.fifo and waiting or exhausted -- see `may_deliver` in groups.lua
@@ -92,7 +93,7 @@ local function drop_expired()
       if queue.expires_at(span) > now then
         return
       end
-      ready_list.expire(span)
+      ready.expire(span)
     end
     queue.behind = true
   end

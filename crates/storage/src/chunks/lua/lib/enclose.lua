@@ -1,0 +1,14 @@
+-- The id and bytes of each of these chunks, up to a bound, for a script's reply.
+local keys = require 'queues.keys'
+local queue = require 'queues.queue'
+
+return function(ids)
+  local chunks, seen, bytes = {}, {}, 0
+  for _, id in ipairs(ids) do
+    if not seen[id] and bytes < 2 * queue.BYTES_PER_SCRIPT then
+      local chunk = redis.call('HGET', keys.chunks, id) or redis.call('HGET', keys.kept_chunks, id) or ''
+      seen[id], bytes, chunks[#chunks + 1] = true, bytes + #chunk, { id, chunk }
+    end
+  end
+  return chunks
+end
