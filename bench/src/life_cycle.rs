@@ -46,6 +46,19 @@ impl<C: Client> Step for LifeCycle<'_, C> {
     }
 }
 
+/// Takes one message of a backlog at each step.
+pub struct Drain<'a, C>(pub C, pub &'a Ledger);
+
+impl<C: Client> Step for Drain<'_, C> {
+    async fn step(&mut self) -> Result<usize> {
+        self.0.consume(1, self.1).await
+    }
+
+    async fn finish(self) -> Result<()> {
+        self.0.close(self.1).await
+    }
+}
+
 impl Load {
     pub fn new(batch: usize, body_bytes: usize) -> Self {
         Self { batch, ledger: Ledger::new(body_bytes) }

@@ -21,8 +21,8 @@ use crate::{
 /// For each batch size, the least multiple of each peer's rate that Usher aims for.
 const TARGETS: [(usize, &[(&str, f64)]); 3] = [
     (1, &[(rabbitmq::NAME, 1.0), (bullmq::NAME, 1.75)]),
-    (10, &[(nats::NAME, 1.0), (rabbitmq::NAME, 2.0)]),
-    (100, &[(nats::NAME, 1.25), (rabbitmq::NAME, 3.0), (bullmq::NAME, 8.0)]),
+    (10, &[(nats::NAME, 1.5), (rabbitmq::NAME, 2.0)]),
+    (100, &[(nats::NAME, 4.0), (rabbitmq::NAME, 3.0), (bullmq::NAME, 8.0)]),
 ];
 
 pub async fn rest(bench: &Bench, report: &mut Report) -> Result<()> {

@@ -1,10 +1,13 @@
 //! What it costs Usher when a workload is not one near-empty queue of small messages.
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 
 use crate::{
     Bench,
-    life_cycle::{BODY_BYTES, Load},
+    ledger::Ledger,
+    life_cycle::{BODY_BYTES, Drain, Load},
+    measure::{Entrant, Plan},
     process::Disk,
     report::{self, Aim, Report, grouped},
     systems::{
@@ -25,6 +28,8 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let plain = [Queue::create(&usher.tenant("plain").await?.target, "plain").await?];
     many_queues(bench, report, &usher, &plain).await?;
     batches(bench, report, &usher, &plain).await?;
+    extra_steps(bench, &usher, &plain).await?;
+    single_receives(bench, &usher, &plain).await?;
     large_bodies(bench, report, &usher, &plain).await
 }
 
@@ -69,7 +74,7 @@ async fn batches(bench: &Bench, report: &mut Report, usher: &Usher, plain: &[Que
     deep_queue[0].fill(bench.backlog, &backlog.ledger).await?;
     let memory = deep.store().await?.memory().await?.saturating_sub(memory_before);
     let what = format!("Redis memory for each {BODY_BYTES}-byte message");
-    report.note(&what, memory as f64 / bench.backlog as f64, Aim::AtMost(500.0), " bytes");
+    report.note(&what, memory as f64 / bench.backlog as f64, Aim::AtMost(300.0), " bytes");
 
     let crowded = Usher::start(Disk::AsItIs).await?;
     let tenant = crowded.tenant("crowded").await?.target;
@@ -99,6 +104,44 @@ async fn batches(bench: &Bench, report: &mut Report, usher: &Usher, plain: &[Que
     Ok(())
 }
 
+async fn extra_steps(bench: &Bench, usher: &Usher, plain: &[Queue]) -> Result<()> {
+    // A server of its own, because the ids that it remembers would outlast these rounds.
+    let other = Usher::start(Disk::AsItIs).await?;
+    let tenant = other.tenant("extras").await?.target;
+    let deduplicating = [Queue { deduplicates: true, ..Queue::create(&tenant, "once").await? }];
+    let extending = [Queue { extends_leases: true, ..plain[0].clone() }];
+    let entrants = vec![
+        usher.entrant(PLAIN, Load::usual(BATCH), plain),
+        other.entrant("a deduplication id on each", Load::usual(BATCH), &deduplicating),
+        usher.entrant("each lease extended once", Load::usual(BATCH), &extending),
+    ];
+    let scores = bench.plan.compare(entrants).await?;
+    report::scores("Deduplication and extended leases, batch 10", "Messages", &scores);
+    Ok(())
+}
+
+/// Each chunk is cut into a hundred runs, and is read by a server that did not write it.
+async fn single_receives(bench: &Bench, usher: &Usher, plain: &[Queue]) -> Result<()> {
+    let (first, ledger) = (Usher::start(Disk::AsItIs).await?, Ledger::new(BODY_BYTES));
+    let second = first.twin().await?;
+    let tenant = first.tenant("backlog").await?.target;
+    let queue = Queue::create(&tenant, "backlog").await?;
+    let routes = [Queue { tenant: second.target(tenant.headers), ..queue.clone() }, queue];
+    let drain = async |plan: Plan| {
+        routes[1].fill(bench.backlog - ledger.outstanding(), &ledger).await?;
+        let clients = routes.iter().cycle().take(plan.connections).map(Queue::connect);
+        let steps = try_join_all(clients).await?.into_iter().map(|client| Drain(client, &ledger));
+        plan.run(None, steps).await
+    };
+    let entrants = vec![
+        usher.entrant("sending and receiving singly", Load::usual(1), plain),
+        Entrant::new("receiving singly, through two servers", SYNCED, drain),
+    ];
+    let scores = bench.plan.compare(entrants).await?;
+    report::scores("A backlog that was sent in hundreds", "Messages", &scores);
+    Ok(())
+}
+
 async fn large_bodies(
     bench: &Bench,
     report: &mut Report,
@@ -112,6 +155,6 @@ async fn large_bodies(
     ];
     let (title, scores) = ("64 KiB bodies, batch 1", bench.plan.compare(entrants).await?);
     report::scores(title, "Messages", &scores);
-    report.ratio(title, &scores, ["Usher", bare], 0.5);
+    report.ratio(title, &scores, ["Usher", bare], 0.6);
     Ok(())
 }

@@ -17,11 +17,16 @@ use crate::{
 const DELETE_RETRIES: usize = 10;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct Queue {
-    tenant: Target,
+    pub tenant: Target,
     pub path: String,
     pub groups: Option<Groups>,
     pub wait_seconds: u32,
+    /// Whether each message gets a deduplication id of its own.
+    pub deduplicates: bool,
+    /// Whether each receive is followed by a change of its messages' timeouts.
+    pub extends_leases: bool,
 }
 
 /// Messages go to `count` groups in turn, `run` of them to each.
@@ -66,7 +71,14 @@ impl Queue {
         let request = json!({"queueName": name}).to_string();
         tenant.connect().await?.post::<IgnoredAny>("/api/v1/queues", &request).await?;
         let path = format!("/api/v1/queues/{name}");
-        Ok(Self { tenant: tenant.clone(), path, groups: None, wait_seconds: 1 })
+        Ok(Self {
+            tenant: tenant.clone(),
+            path,
+            groups: None,
+            wait_seconds: 1,
+            deduplicates: false,
+            extends_leases: false,
+        })
     }
 
     pub async fn connect(&self) -> Result<Rest<'_>> {
@@ -119,6 +131,9 @@ impl Rest<'_> {
         if let Some(Groups { count, run }) = self.queue.groups {
             write!(self.request, r#","groupId":"group-{}""#, body.serial / run % count)?;
         }
+        if self.queue.deduplicates {
+            write!(self.request, r#","deduplicationId":"order-{}""#, body.serial)?;
+        }
         self.request.write_char('}')
     }
 }
@@ -144,7 +159,16 @@ impl Client for Rest<'_> {
             r#"{{"maxMessages":{most},"waitSeconds":{wait},"delete":[{receipts}]}}"#
         )?;
         self.receipts.clear();
-        self.post("/messages/receive", ledger).await
+        let count = self.post("/messages/receive", ledger).await?;
+        if self.queue.extends_leases && count > 0 {
+            let receipts = &self.receipts;
+            write!(
+                self.request,
+                r#"{{"receiptHandles":[{receipts}],"visibilityTimeoutSeconds":60}}"#
+            )?;
+            self.post("/messages/visibility", ledger).await?;
+        }
+        Ok(count)
     }
 
     async fn close(mut self, ledger: &Ledger) -> Result<()> {
