@@ -52,9 +52,9 @@ pub async fn run(redis: &Connection) -> Result<()> {
     let announce = |word: &'static str| {
         redis.run(script!("announce.lua"), vec![keys::STORE.into()], vec![word.into()])
     };
-    announce("begun").await?;
+    let since_it_began = Duration::from_millis(announce("begun").await?.int()?);
     tracing::info!("migrating the store to format 2; older servers will stop");
-    sleep(OLDER_SERVERS_STOP_WITHIN).await;
+    sleep(OLDER_SERVERS_STOP_WITHIN.saturating_sub(since_it_began)).await;
 
     let queues = all_queues(redis).await?;
     let (converted_queues, messages) = (AtomicU64::new(0), AtomicU64::new(0));
