@@ -84,7 +84,7 @@ impl QueueStore {
             Source::Cache => return Ok(ids.iter().filter_map(|id| cache.get(*id)).collect()),
             Source::Hash => {
                 let words = [self.chunks_key()].into_iter().chain(fields).collect();
-                self.store().redis().call_with("HMGET", words, Patience::Usual).await?
+                Box::pin(self.store().redis().call_with("HMGET", words, Patience::Usual)).await?
             }
             Source::Script => self.run(script!("lua/read.lua"), fields.collect()).await?,
         };

@@ -55,7 +55,7 @@ layout! {
         pub due_at: u64,
         pub received_at: u64,
         pub hidden_until: u64,
-        /// As in the manifest if the run began as a whole chunk, which then had no map; else empty.
+        /// As in the manifest while the run is a whole chunk that has no map; else empty.
         pub indexes: Vec<u8>,
         pub ends: Vec<u8>,
     }

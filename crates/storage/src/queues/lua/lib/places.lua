@@ -130,7 +130,7 @@ local function move(messages, to, mark)
   records.mark(remarked, mark)
   bulk.run(removes)
   for _, run in ipairs(left_runs) do
-    require('queues.runs').close_if_empty(run)
+    require('queues.runs').review(run)
   end
   return envelopes
 end

@@ -56,10 +56,14 @@ function runs.next_member(run, position)
   return position and string.byte(map.indexes, position) <= run.last and position or nil
 end
 
-function runs.close_if_empty(run)
+-- For a run that has lost members, and whose chunk therefore has a map.
+function runs.review(run)
   if not runs.next_member(run) then
     redis.call('HDEL', keys.runs, run.name)
     redis.call('ZREM', keys.run_ends, run.name)
+  elseif run.indexes ~= '' then
+    run.indexes, run.ends = '', ''
+    redis.call('HSET', keys.runs, run.name, layout.pack(run))
   end
 end
 
@@ -80,7 +84,7 @@ function runs.delete(range)
     and string.sub(map.marks, from, to) == string.rep(marks.IN_RUN, range.count)
   if are_members then
     maps.mark(map, from, to, marks.GONE)
-    runs.close_if_empty(range.run)
+    runs.review(range.run)
     queue.counts.deleted = queue.counts.deleted + range.count
   end
   return are_members
