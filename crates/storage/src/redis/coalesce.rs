@@ -136,3 +136,108 @@ impl<C: Call> Coalescer<C> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, future::join_all};
+
+    use super::*;
+    use crate::{Durability, Endpoint, Secret};
+
+    /// Gets back the numbers of all the calls in its batch, or fails the batch.
+    struct Echo {
+        number: usize,
+        weight: Weight,
+        failure: Option<ErrorKind>,
+    }
+
+    impl Call for Echo {
+        type Target = &'static str;
+        type Output = (usize, Vec<usize>);
+
+        fn weight(&self) -> Weight {
+            self.weight
+        }
+
+        fn without_caller(self) -> Option<Self> {
+            (self.number % 2 == 0).then_some(self)
+        }
+
+        async fn run(_: &&str, calls: Vec<Self>) -> Result<Vec<Self::Output>> {
+            if let Some(kind) = calls.iter().find_map(|call| call.failure) {
+                return Err(kind.because("it failed"));
+            }
+            let batch: Vec<_> = calls.iter().map(|call| call.number).collect();
+            Ok(batch.iter().map(|number| (*number, batch.clone())).collect())
+        }
+    }
+
+    fn echo(number: usize, items: usize, bytes: usize) -> Echo {
+        Echo { number, weight: Weight { items, bytes }, failure: None }
+    }
+
+    /// The coalescer only spawns on it, so it is never connected.
+    fn store() -> Store {
+        let endpoint = Endpoint::parse("redis://127.0.0.1:1").unwrap();
+        Store::new(&endpoint, Durability::Strict, &Secret::new("a secret"))
+    }
+
+    /// All are queued before any leaves. Gives each one's batch.
+    async fn submit_all(
+        calls: impl IntoIterator<Item = (&'static str, Echo)>,
+    ) -> Vec<Result<Vec<usize>, ErrorKind>> {
+        let (store, coalescer) = (store(), Coalescer::default());
+        let outcomes = calls.into_iter().map(async |(target, call): (_, Echo)| {
+            let number = call.number;
+            let (echoed, batch) =
+                coalescer.submit(&store, &target, call).await.map_err(|error| error.kind)?;
+            assert_eq!(echoed, number);
+            Ok(batch)
+        });
+        let outcomes = join_all(outcomes).await;
+        store.finish_writes().await;
+        assert!(coalescer.0.lock().is_empty());
+        outcomes
+    }
+
+    #[tokio::test]
+    async fn calls_on_one_target_leave_together_in_order_within_the_bounds() {
+        let calls = [
+            ("a", echo(0, 600, 0)),
+            ("b", echo(1, 1, 0)),
+            ("a", echo(2, 400, 0)),
+            ("a", echo(3, 1, 3 * MIB)),
+            ("a", echo(4, 1, 9 * MIB)),
+        ];
+        let batches = [vec![0, 2], vec![1], vec![0, 2], vec![3], vec![4]];
+        assert_eq!(submit_all(calls).await, batches.map(Ok));
+    }
+
+    #[tokio::test]
+    async fn only_an_outage_fails_the_calls_behind_a_batch_too() {
+        for (kind, behind) in [
+            (ErrorKind::Unavailable, Err(ErrorKind::Unavailable)),
+            (ErrorKind::StoreFull, Ok(vec![1])),
+        ] {
+            let calls =
+                [("a", Echo { failure: Some(kind), ..echo(0, 1000, 0) }), ("a", echo(1, 1, 0))];
+            assert_eq!(submit_all(calls).await, [Err(kind), behind]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_beyond_the_backlog_is_refused() {
+        let outcomes =
+            submit_all((0..3).map(|number| ("a", echo(number, 1, BACKLOG_BYTES / 2)))).await;
+        assert_eq!(outcomes, [Ok(vec![0]), Ok(vec![1]), Err(ErrorKind::Overloaded)]);
+    }
+
+    #[tokio::test]
+    async fn a_call_whose_caller_has_gone_decides_whether_it_still_runs() {
+        let (store, coalescer) = (store(), Coalescer::default());
+        for number in 0..4 {
+            assert!(coalescer.submit(&store, &"a", echo(number, 1, 0)).now_or_never().is_none());
+        }
+        assert_eq!(coalescer.submit(&store, &"a", echo(5, 1, 0)).await.unwrap().1, [0, 2, 5]);
+    }
+}
