@@ -21,6 +21,8 @@ mod sealer;
 mod secret;
 mod store;
 pub mod tenants;
+#[cfg(test)]
+mod testing;
 mod wake_ups;
 
 pub use catalog::{Listing, NamePattern};

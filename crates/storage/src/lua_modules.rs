@@ -19,7 +19,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "" in "lua/": "bulk", "clock", "hints", "memos", "sorted", "usage";
+    "" in "lua/": "bulk", "hints", "memos", "sorted", "usage";
     "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
@@ -31,6 +31,11 @@ const FILES: &[(&str, &str)] = files! {
         "ready_list", "receipts", "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep",
         "whole_runs";
 };
+
+#[cfg(not(test))]
+const CLOCK: &str = include_str!("lua/clock.lua");
+#[cfg(test)]
+const CLOCK: &str = include_str!("testing/clock.lua");
 
 /// What a script may `require`, by name.
 pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
@@ -47,5 +52,6 @@ pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ("layouts.receiver", Receiver::lua_module()),
         ("layouts.run", Run::lua_module()),
     ];
-    FILES.iter().map(|(name, code)| (*name, (*code).to_owned())).chain(layouts).collect()
+    let files = FILES.iter().chain(&[("clock", CLOCK)]);
+    files.map(|(name, code)| (*name, (*code).to_owned())).chain(layouts).collect()
 });

@@ -6,6 +6,8 @@
 mod cache;
 mod compaction;
 mod read;
+#[cfg(test)]
+mod tests;
 
 pub use self::compaction::SparseChunk;
 pub(crate) use self::{cache::ChunkCache, read::Chunks};

@@ -178,3 +178,49 @@ impl Field for Vec<u8> {
         input.split_off(..usize::from(length)).map(<[u8]>::to_vec)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+    use crate::{
+        format::{bookkeeping::Run, envelope::Envelope},
+        redis::{reply::binary, script::Script},
+        testing::TestStore,
+    };
+
+    /// Between them, the two layouts have every kind of field.
+    static ECHO: Script = Script::new("echo", include_str!("../testing/echo.lua"));
+
+    #[tokio::test]
+    async fn lua_reads_and_writes_what_rust_does() {
+        let (store, mut random) = (TestStore::start().await, StdRng::seed_from_u64(1));
+        for _ in 0..200 {
+            let run = Run {
+                name: Uuid::from_bytes(random.random()),
+                last: random.random(),
+                lease: random.random(),
+                hidden_until: random.random_range(0..1 << 48),
+                ends: (0..random.random_range(0..1025)).map(|_| random.random()).collect(),
+                ..Run::default()
+            };
+            let envelope = Envelope {
+                size: random.random(),
+                group: "주문".repeat(random.random_range(0..3)),
+                ..Envelope::in_run(&run, 0)
+            };
+            let packed = [pack_all([&run]), pack_all([&envelope])];
+            assert!((0..packed[0].len()).all(|end| Run::unpack(&packed[0][..end]).is_none()));
+
+            let redis = store.tenant.store.redis();
+            let reply = redis.run(&ECHO, vec!["any".into()], vec![binary(&packed.concat())]);
+            let [run_again, envelope_again, hidden_until, ends] =
+                reply.await.unwrap().fields().unwrap();
+            assert_eq!(run_again.unpack::<Run>().unwrap(), run);
+            assert_eq!(envelope_again.unpack::<Envelope>().unwrap(), envelope);
+            assert_eq!(hidden_until.int::<u64>().unwrap(), run.hidden_until);
+            assert_eq!(ends.bytes().unwrap(), run.ends);
+        }
+    }
+}

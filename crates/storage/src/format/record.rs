@@ -94,3 +94,37 @@ fn split_record(record: &[u8]) -> Option<(Extras, &str)> {
         if extras.is_empty() { Extras::default() } else { serde_json::from_slice(extras).ok()? };
     Some((extras, str::from_utf8(body).ok()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::message;
+
+    #[test]
+    fn a_message_comes_back_whole_and_no_bytes_cause_a_panic() {
+        let (mut random, mut buffer) = (StdRng::seed_from_u64(1), BytesMut::new());
+        for length in 0..300 {
+            let body: String = (0..length).map(|_| random.random::<char>()).collect();
+            let attributes = json!({"blob": {"type": "Binary", "value": "AP8="}});
+            let mut sent = message(&body);
+            sent.trace_header = random.random_bool(0.5).then(|| body.clone());
+            if random.random() {
+                sent.attributes = serde_json::from_value(attributes).unwrap();
+            }
+            let deduplication_id = random.random_bool(0.5).then(|| "d-1".parse().unwrap());
+            let record = encode(&sent, deduplication_id.clone(), &mut buffer).unwrap();
+
+            let read = decode(&Envelope::default(), &record, false).unwrap();
+            assert_eq!((read.message_body, read.attributes), (sent.body, sent.attributes));
+            assert_eq!(
+                (read.trace_header, read.deduplication_id),
+                (sent.trace_header, deduplication_id)
+            );
+            let noise: Vec<u8> = (0..length).map(|_| random.random_range(128..=255)).collect();
+            assert!(decode(&Envelope::default(), &noise, false).is_none());
+        }
+    }
+}

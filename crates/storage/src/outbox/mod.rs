@@ -11,6 +11,9 @@
 //! A target forgets a lane that has fallen idle, so what it remembers is bounded. Its pass then
 //! changes, so a mover that slept through all this cannot bring an old batch again.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use bytes::Bytes;
