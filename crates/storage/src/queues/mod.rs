@@ -7,6 +7,8 @@ mod consume;
 mod intake;
 mod leased;
 mod lifecycle;
+#[cfg(test)]
+mod model;
 mod move_tasks;
 mod peek;
 mod receipt;
@@ -127,7 +129,9 @@ impl QueueStore {
 
     /// Every queue script answers nil when there is no queue.
     async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply> {
-        self.store().redis().evaluate(evaluation).await?.present().ok_or_else(|| self.not_found())
+        // Boxed, since it is large, and every future that runs a script would hold it and be moved.
+        let reply = Box::pin(self.store().redis().evaluate(evaluation)).await?;
+        reply.present().ok_or_else(|| self.not_found())
     }
 
     fn not_found(&self) -> Error {
