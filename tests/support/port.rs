@@ -1,4 +1,4 @@
-use std::{fs::File, net::TcpListener};
+use std::{fs::File, net::TcpStream};
 
 use super::Host;
 
@@ -21,7 +21,8 @@ impl Port {
             // Below the range from which systems pick ports for outgoing connections.
             let number = rand::random_range(12_000..20_000);
             let lock = File::create(locks.join(number.to_string())).unwrap();
-            if lock.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", number)).is_ok() {
+            // A trial listener could live on in a child that another test is just starting.
+            if lock.try_lock().is_ok() && TcpStream::connect(("127.0.0.1", number)).is_err() {
                 return Self { number, host, _lock: lock };
             }
         }
