@@ -53,7 +53,8 @@ test-stores:
     TEST_STORE=valkey scripts/test --test black_box -- --test-threads 4
     @# The modules that are left out choose their own stores, so they would only repeat the first run.
     TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4 \
-        --skip crashes:: --skip damage:: --skip embedded:: --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies::
+        --skip crashes:: --skip damage:: --skip embedded:: --skip migration:: \
+        --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies::
 
 # Run the history checker briefly under each fault
 faults *args:
@@ -77,7 +78,7 @@ lint:
     scripts/tool luacheck shellcheck python node
     cargo fmt --all --check
     cargo clippy --locked --workspace --all-targets -- -D warnings
-    luacheck --quiet crates migrations
+    luacheck --quiet crates migrations tests
     shellcheck --external-sources scripts/* .ci/run deploy/debian/postinst deploy/debian/prerm
     ruff check
     ruff format --check

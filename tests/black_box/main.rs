@@ -10,6 +10,7 @@ mod embedded;
 mod limits;
 mod locks;
 mod maintenance;
+mod migration;
 mod outages;
 mod outside_stores;
 mod probes;
