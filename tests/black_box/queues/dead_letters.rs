@@ -141,20 +141,49 @@ async fn racing_reapers_move_each_letter_once_in_both_directions() {
 }
 
 #[tokio::test]
-async fn a_redrive_answers_only_once_its_letters_are_back() {
+async fn a_redrive_answers_once_its_letters_are_back() {
     let stack = Stack::start().await;
     let (first, target) = source_and_target(&stack).await;
     let attributes = json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"});
     let sources = [first, stack.queue("refunds", attributes).await];
-    // Letters from two queues in turn go back one at a time.
-    for (number, source) in (1..=60).zip(sources.iter().cycle()) {
-        source.send("x").await;
-        source.fail(1).await;
-        eventually!(target.counts().await[0] == number);
+    for (number, source) in (1..=40).zip(sources.iter().cycle()) {
+        source.fill(10).await;
+        source.fail(10).await;
+        eventually!(target.counts().await[0] == 10 * number);
     }
-    assert_eq!(target.post("/redrive", json!({})).await.expect(200)["redrivenCount"], 60);
+    assert_eq!(target.post("/redrive", json!({})).await.expect(200)["redrivenCount"], 400);
     target.destroy().await;
     for source in &sources {
-        assert_eq!(source.counts().await[0], 30);
+        assert_eq!(source.counts().await[0], 200);
     }
+}
+
+#[tokio::test]
+async fn a_missing_target_is_looked_for_without_moving_bodies_and_shows_in_the_api_and_metrics() {
+    let stack = Stack::start().await;
+    let (source, target) = source_and_target(&stack).await;
+    target.destroy().await;
+    source.send_all(vec![json!({"messageBody": "x".repeat(1_000_000)}); 4]).await;
+    source.fail(4).await;
+    let lane = async || source.describe().await["outbox"][0].take();
+    eventually!(lane().await["targetMissing"] == true);
+
+    let traffic = || {
+        ["input", "output"]
+            .map(|way| stack.redis.total("stats", &format!("total_net_{way}_bytes:")))
+    };
+    let before = traffic();
+    while lane().await["waitingSeconds"].as_u64() < Some(3) {
+        sleep_ms(500).await;
+    }
+    assert!(traffic().iter().zip(before).all(|(after, before)| after - before < 1_000_000));
+    assert_eq!(
+        (&lane().await["targetQueue"], &lane().await["messages"]),
+        (&json!("failures"), &json!(4))
+    );
+    let series = format!(
+        r#"usher_queue_outbox_wait_seconds{{queue="orders",tenant="{}"}}"#,
+        stack.tenant.id
+    );
+    assert!(stack.server.metric(&series).await >= 3.0);
 }

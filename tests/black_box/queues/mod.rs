@@ -1,3 +1,4 @@
+mod checksums;
 mod dead_letters;
 mod groups;
 mod large_records;

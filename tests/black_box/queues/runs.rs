@@ -97,3 +97,28 @@ async fn a_receive_looks_past_more_lapsed_leases_than_one_step_ends() {
     stack.redis.call(&["CLIENT", "PAUSE", "1100", "WRITE"]);
     assert_eq!(bodies(&queue.receive_up_to(1).await), ["behind them"]);
 }
+
+#[tokio::test]
+async fn one_message_in_a_hundred_that_is_held_back_does_not_keep_its_neighbours_in_memory() {
+    let stack = Stack::start().await;
+    for (name, extends) in [("received", false), ("extended", true)] {
+        let queue = stack.queue(name, json!({"visibilityTimeoutSeconds": 3600})).await;
+        for _ in 0..60 {
+            queue.send_all(vec![json!({"messageBody": "x".repeat(256)}); 100]).await;
+            let mut batch = queue.receive_up_to(100).await;
+            let held = [batch.remove(42)];
+            if extends {
+                queue.hide(&held, 7200).await;
+            }
+            queue.delete(&batch).await;
+        }
+        let memory_of = |key: &String| stack.redis.call(&["MEMORY", "USAGE", key, "SAMPLES", "0"]);
+        let memory = || -> usize {
+            let keys = stack.redis.keys(&format!("*:queue:{name}:*"));
+            keys.iter().map(|key| memory_of(key).parse::<usize>().unwrap_or(0)).sum()
+        };
+        // What the quota counts for a message, which is about what one needs with an envelope.
+        eventually!(memory() <= 2 * 60 * (256 + 164));
+        assert_eq!(bodies(&queue.peek("inFlight").await), vec!["x".repeat(256); 60]);
+    }
+}

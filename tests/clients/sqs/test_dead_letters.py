@@ -16,7 +16,8 @@ def dead_letters(sqs, count):
         source.send(str(n))
         source.receive(VisibilityTimeout=0)
     assert source.receive() == []
-    eventually(lambda: target.counts()[0] == count)
+    # As on SQS, they are there as soon as the receive that dead-lettered them returns.
+    assert target.counts()[0] == count
     return source, target
 
 
@@ -37,7 +38,7 @@ def test_a_dead_letter_keeps_its_id_time_and_count(sqs):
         [last] = source.receive()
         assert source.receive() == []
 
-        [letter] = target.receive(WaitTimeSeconds=20)
+        [letter] = target.receive()
         assert (letter["MessageId"], letter["MessageAttributes"]) == (last["MessageId"], last["MessageAttributes"])
         attributes = letter["Attributes"]
         assert (attributes["DeadLetterQueueSourceArn"], attributes["ApproximateReceiveCount"]) == (source.arn, "3")
