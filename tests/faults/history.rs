@@ -10,6 +10,8 @@ pub enum Outcome {
     Acknowledged,
     Refused,
     Unknown,
+    /// A send that was acknowledged, and then so was a purge or deletion of its queue.
+    Purged,
 }
 
 /// A producer's stream, and a position in it. On a FIFO queue the stream is the group.
@@ -67,6 +69,9 @@ pub struct History {
     pub acknowledged: usize,
     /// Those of one receive are adjacent, and in the order of its reply.
     pub deliveries: Vec<Delivery>,
+    pub redrives: usize,
+    /// Queues that redriven letters had not all come back to when their round ended.
+    pub awaited_queues: Vec<String>,
     pub holds: Vec<Tenure>,
     pub visits: Vec<Visit>,
     /// Calls that were refused or had an unknown outcome, which shows that a fault was felt.

@@ -7,6 +7,7 @@
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod history;
+mod operator;
 #[cfg(target_os = "linux")]
 mod partitions;
 mod rig;

@@ -75,9 +75,9 @@ pub async fn run(name: &str, store: Store, fault: impl AsyncFn(&mut Rig, usize))
     let anomalies = judge(&history, SEATS);
     let (sent, holds, visits, failed) =
         (history.acknowledged, history.holds.len(), history.visits.len(), history.failed_calls);
-    let pause = history.longest_pause.as_secs_f32();
+    let (redrives, pause) = (history.redrives, history.longest_pause.as_secs_f32());
     println!(
-        "\n{name}: {sent} messages, {holds} holds, {visits} visits, {failed} failed calls, \
+        "\n{name}: {sent} messages, {redrives} redrives, {holds} holds, {visits} visits, {failed} failed calls, \
          longest pause {pause:.1} s; anomalies: {anomalies:?}"
     );
     anomalies

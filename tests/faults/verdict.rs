@@ -14,6 +14,9 @@ pub fn judge(history: &History, seats: usize) -> Anomalies {
     for delivery in &history.deliveries {
         match key_of(&delivery.body) {
             Some(key) if body_of(key) != delivery.body => count("corrupted", 1),
+            Some(key) if history.sends.get(&key) == Some(&Outcome::Purged) => {
+                count("delivered after purge", 1)
+            }
             Some(key) if history.sends.get(&key).is_some_and(|sent| *sent != Outcome::Refused) => {
                 by_key.entry(key).or_default().push(delivery);
             }
@@ -151,9 +154,10 @@ mod tests {
         };
         assert_eq!(judge(&sound(), 1), Anomalies::new());
 
-        let faults: [(&str, &dyn Fn(&mut History)); 12] = [
+        let faults: [(&str, &dyn Fn(&mut History)); 13] = [
             ("lost", &|h| h.deliveries[1].delete = None),
             ("invented", &|h| _ = h.sends.insert((0, 1), Outcome::Refused)),
+            ("delivered after purge", &|h| _ = h.sends.insert((0, 1), Outcome::Purged)),
             ("corrupted", &|h| {
                 h.deliveries.push(Delivery { body: "0:1:x".into(), ..delivery((0, 1), 30) })
             }),

@@ -17,6 +17,8 @@ use crate::{
 pub const SEATS: usize = 2;
 const LEASE: Duration = Duration::from_secs(2);
 const BATCH: u64 = 10;
+/// A lane whose mover failed is taken up again after five seconds.
+const LONGEST_MOVE_MS: u64 = 7000;
 /// Consumers fail all that these hold, so it all moves on to `failures`, often on another shard.
 const DOOMED: [&str; 4] = ["doomed-1", "doomed-2", "doomed-3", "doomed-4"];
 const WORKED: [&str; 4] = ["plain-1", "plain-2", "ordered.fifo", "failures"];
@@ -28,12 +30,12 @@ pub struct Workload {
     tasks: JoinSet<()>,
 }
 
-struct Actor {
+pub struct Actor {
     history: Arc<Mutex<History>>,
     clients: [Client; 2],
-    done: CancellationToken,
-    random: StdRng,
-    number: usize,
+    pub done: CancellationToken,
+    pub random: StdRng,
+    pub number: usize,
 }
 
 impl Workload {
@@ -71,6 +73,7 @@ impl Workload {
             workload.tasks.spawn(workload.actor().contend());
             workload.tasks.spawn(workload.actor().visit());
         }
+        workload.tasks.spawn(workload.actor().operate());
         workload
     }
 
@@ -85,17 +88,17 @@ impl Workload {
         }
     }
 
-    /// Waits until this many more messages are acknowledged, and the lock and the room have moved on.
+    /// Waits until this many more messages are acknowledged, and all the other work has moved on.
     pub async fn progress(&self, messages: usize) {
         let counts = || {
             let history = self.history.lock().unwrap();
-            [history.acknowledged, history.holds.len(), history.visits.len()]
+            [history.acknowledged, history.holds.len(), history.visits.len(), history.redrives]
         };
-        let [sent, holds, visits] = counts();
+        let [sent, holds, visits, redrives] = counts();
         for step in (0..=messages).step_by(1000) {
             eventually!(counts()[0] > sent + step);
         }
-        eventually!(counts()[1] > holds + 4 && counts()[2] > visits + 4);
+        eventually!(counts()[1] > holds + 4 && counts()[2] > visits + 4 && counts()[3] > redrives);
     }
 
     pub async fn finish(mut self) -> History {
@@ -104,17 +107,14 @@ impl Workload {
             ended.unwrap();
         }
         let mut drainer = self.actor();
-        for queue in DOOMED.into_iter().chain(WORKED) {
-            let counts = async || {
-                let reply = self.clients[0].get(&format!("/api/v1/queues/{queue}")).await;
-                (reply.status != 503).then(|| {
-                    ["ready", "inFlight", "dead"]
-                        .map(|name| reply.json()["stats"][name].as_u64().unwrap_or(0))
-                })
-            };
+        let awaited = std::mem::take(&mut drainer.history().awaited_queues);
+        if !awaited.is_empty() {
+            sleep_ms(LONGEST_MOVE_MS).await;
+        }
+        for queue in DOOMED.into_iter().chain(WORKED).chain(awaited.iter().map(String::as_str)) {
             eventually!({
                 while drainer.take(queue, 100, 1.0).await > 0 {}
-                counts().await == Some([0; 3])
+                drainer.is_empty(queue).await
             });
         }
         std::mem::take(&mut self.history.lock().unwrap())
@@ -122,11 +122,11 @@ impl Workload {
 }
 
 impl Actor {
-    fn history(&self) -> MutexGuard<'_, History> {
+    pub fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap()
     }
 
-    async fn call(&mut self, method: &str, path: &str, body: Value) -> (Outcome, Span, Value) {
+    pub async fn call(&mut self, method: &str, path: &str, body: Value) -> (Outcome, Span, Value) {
         let (client, asked) = (self.clients.choose(&mut self.random).unwrap(), Instant::now());
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
         let reply = client.try_send(method, &format!("/api/v1/{path}"), body).await.ok();
@@ -148,7 +148,7 @@ impl Actor {
     }
 
     /// Repeats a call that is safe to repeat until it gets a definite answer.
-    async fn insist(&mut self, method: &str, path: &str, body: Value) -> (Span, Value) {
+    pub async fn insist(&mut self, method: &str, path: &str, body: Value) -> (Span, Value) {
         let asked = Instant::now();
         loop {
             let (outcome, span, json) = self.call(method, path, body.clone()).await;
@@ -206,7 +206,7 @@ impl Actor {
     }
 
     /// Receives, and settles what it gets. Returns how many messages the first receive gave.
-    async fn take(&mut self, queue: &str, wanted: u32, diligence: f64) -> usize {
+    pub async fn take(&mut self, queue: &str, wanted: u32, diligence: f64) -> usize {
         let request = json!({"maxMessages": wanted, "visibilityTimeoutSeconds": LEASE.as_secs()});
         let path = format!("queues/{queue}/messages/receive");
         let (_, mut received, mut reply) = self.call("POST", &path, request.clone()).await;
