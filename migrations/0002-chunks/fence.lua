@@ -2,7 +2,7 @@
 -- Takes a queue away from older servers, and readies it for conversion. Their scripts begin by
 -- reading its rules as JSON, so from now on each of them fails before it writes.
 --   ARGV   counts that are all zero
---   Reply  1
+--   Reply  1 if the queue is still to be converted, else 0
 local counts_layout = require 'layouts.counts'
 local format_1 = require 'migrations.format_1'
 local keys = require 'queues.keys'
@@ -13,7 +13,7 @@ local function field(name)
 end
 
 if not field('generation') or field('counts') then
-  return 1
+  return field('migration') and 1 or 0
 end
 
 local rules, counts, old = cjson.decode(field('rules')), counts_layout.unpack(ARGV[1]), format_1.keys

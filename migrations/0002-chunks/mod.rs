@@ -59,8 +59,7 @@ pub async fn run(redis: &Connection) -> Result<()> {
     let queues = all_queues(redis).await?;
     let (converted_queues, messages) = (AtomicU64::new(0), AtomicU64::new(0));
     let work = async {
-        let no_counts = || vec![binary(&pack_all([&Counts::default()]))];
-        for_each(&queues, |queue| queue.run(script!("fence.lua"), no_counts())).await?;
+        for_each(&queues, OldQueue::fence).await?;
         for_each(&queues, async |queue| {
             while let Some(count) = queue.convert_some().await? {
                 messages.fetch_add(count, Relaxed);
@@ -86,6 +85,19 @@ pub async fn run(redis: &Connection) -> Result<()> {
     let (queues, messages) = (queues.len(), messages.into_inner());
     tracing::info!(queues, messages, "the store is migrated to format 2");
     Ok(())
+}
+
+/// Converts a queue that an older server made after the migration, as one that was paused or cut off
+/// could. Returns whether this was such a queue.
+pub async fn run_on_straggler(redis: &Connection, tenant: &TenantId, name: &str) -> Result<bool> {
+    let queue = OldQueue { redis, tenant: tenant.clone(), name: name.to_owned() };
+    if !queue.fence().await? {
+        return Ok(false);
+    }
+    while queue.convert_some().await?.is_some() {}
+    queue.run(script!("clean.lua"), Vec::new()).await?;
+    tracing::warn!(%tenant, queue = name, "migrated a queue that an older server had made");
+    Ok(true)
 }
 
 async fn for_each<'a, T, F: Future<Output = Result<T>>>(
@@ -129,6 +141,12 @@ impl OldQueue<'_> {
         let old = OLD_PARTS.map(|part| Key::from(Kind::Queue.key(&self.tenant, &self.name, part)));
         let keys = Kind::Queue.keys(&self.tenant, &self.name).chain(old);
         self.redis.run(script, keys.collect(), args).await
+    }
+
+    /// Returns whether it is still to be converted.
+    async fn fence(&self) -> Result<bool> {
+        let no_counts = binary(&pack_all([&Counts::default()]));
+        self.run(script!("fence.lua"), vec![no_counts]).await?.flag()
     }
 
     /// Returns how many messages this server converted, or `None` once the queue is done.

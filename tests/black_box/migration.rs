@@ -130,6 +130,18 @@ async fn a_batch_that_its_target_had_accepted_is_not_brought_again() {
 }
 
 #[tokio::test]
+async fn a_queue_that_an_older_server_made_after_the_migration_is_migrated_when_it_is_met() {
+    let redis = Redis::start(&[]).await;
+    load_fixture(&redis).await;
+    redis.call(&["HSET", "usher:{admin}:store", "layout", "2"]);
+    let server = launch(&redis).start().await;
+    let orders = queue(&server, "orders");
+    eventually!(orders.client.get(&orders.path).await.status == 200);
+    assert_eq!(orders.drain().await.len(), 3);
+    assert_eq!(orders.counts().await, [0, 0, 0, 1]);
+}
+
+#[tokio::test]
 async fn a_running_server_stops_if_its_store_goes_back_to_format_1() {
     let mut stack = Stack::start().await;
     stack.redis.call(&["HSET", "usher:{admin}:store", "layout", "1"]);

@@ -3,6 +3,7 @@
 #[path = "../../../migrations/0002-chunks/mod.rs"]
 mod to_format_2;
 
+pub use self::to_format_2::run_on_straggler;
 use crate::{
     OpenError, Secret, keys,
     redis::{connection::Connection, reply::Reply, script::script},

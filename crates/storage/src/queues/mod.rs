@@ -33,6 +33,7 @@ use crate::{
     Layout, Sealer, Secret, Store, TenantStore,
     chunks::ChunkCache,
     keys::{self, Kind},
+    migrations,
     outbox::CarryCall,
     redis::{
         Key, Value,
@@ -130,8 +131,22 @@ impl QueueStore {
     /// Every queue script answers nil when there is no queue.
     async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply> {
         // Boxed, since it is large, and every future that runs a script would hold it and be moved.
-        let reply = Box::pin(self.store().redis().evaluate(evaluation)).await?;
-        reply.present().ok_or_else(|| self.not_found())
+        match Box::pin(self.store().redis().evaluate(evaluation)).await {
+            Ok(reply) => reply.present().ok_or_else(|| self.not_found()),
+            Err(failure) => Err(Box::pin(self.explain(failure.into())).await),
+        }
+    }
+
+    /// A script fails on a queue that is in an older format. If that was why, it will not fail again.
+    async fn explain(&self, error: Error) -> Error {
+        let (redis, name) = (self.store().redis(), self.name.as_str());
+        let was_older = error.kind == ErrorKind::Internal
+            && migrations::run_on_straggler(redis, &self.tenant.id, name).await == Ok(true);
+        if was_older {
+            ErrorKind::Unavailable.because("the queue was being migrated; try again")
+        } else {
+            error
+        }
     }
 
     fn not_found(&self) -> Error {

@@ -37,4 +37,6 @@ return {
   batches = KEYS[30], -- hash: lane id, batch number -> batch
   arrivals = KEYS[31], -- hash: id of a lane into this queue -> its last batch that was accepted
   catalog = KEYS[32], -- hash: the tenant's queues in this partition -> their dead-letter targets
+
+  is_for_migration = KEYS[33] ~= nil,
 }

@@ -5,8 +5,12 @@ local keys = require 'queues.keys'
 -- A queue is ranked again only when its size has changed by about this much, or to or from nothing.
 local RANKING_UNIT = 4096
 
-local generation, revision, packed_rules, packed_counts, packed_due_at =
-  unpack(redis.call('HMGET', keys.meta, 'generation', 'revision', 'rules', 'counts', 'due_at'))
+local generation, revision, packed_rules, packed_counts, packed_due_at, migration =
+  unpack(redis.call('HMGET', keys.meta, 'generation', 'revision', 'rules', 'counts', 'due_at', 'migration'))
+-- Only a migration may touch a queue that is not all in this format.
+if generation and (not packed_counts or (migration and not keys.is_for_migration)) then
+  error('the queue is in an older format')
+end
 local counts = packed_counts and counts_layout.unpack(packed_counts)
 local stored_bytes = counts and counts.live_bytes + counts.dead_bytes + counts.outbox_bytes
 local stored_due_at = tonumber(packed_due_at) or math.huge
