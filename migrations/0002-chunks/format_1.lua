@@ -33,12 +33,12 @@ local old = format_1.keys
 
 -- Messages are taken in the order of their indexes, so that those in one chunk leave together.
 local STAGES = {
-  { records = old.records },
-  { records = old.records, envelopes = old.envelopes, index = keys.returned },
-  { records = old.records, envelopes = old.envelopes, index = keys.grouped },
-  { records = old.records, envelopes = old.envelopes, index = keys.delayed },
-  { records = old.records, envelopes = old.envelopes, index = keys.in_flight },
-  { records = old.dead_records, envelopes = old.dead_envelopes, index = keys.dead },
+  { kind = 'tickets', records = old.records },
+  { kind = 'live', records = old.records, envelopes = old.envelopes, index = keys.returned },
+  { kind = 'live', records = old.records, envelopes = old.envelopes, index = keys.grouped },
+  { kind = 'live', records = old.records, envelopes = old.envelopes, index = keys.delayed },
+  { kind = 'live', records = old.records, envelopes = old.envelopes, index = keys.in_flight },
+  { kind = 'parked', records = old.dead_records, envelopes = old.dead_envelopes, index = keys.dead },
 }
 
 local function read(format, packed)

@@ -17,6 +17,7 @@ local outbox = require 'outbox.outbox'
 local queue = require 'queues.queue'
 local records = require 'chunks.records'
 local tasks = require 'queues.tasks'
+local unpack_all = require 'unpack_all'
 
 local cursor, has_arrived, addresses, packed_manifests = ARGV[1], ARGV[2] == '1', ARGV[3], ARGV[4]
 local old = format_1.keys
@@ -32,13 +33,13 @@ if not step then
   return 0
 end
 
-local manifests, at = {}, 1
-while at <= #packed_manifests do
-  manifests[#manifests + 1], at = manifest_layout.unpack(packed_manifests, at)
-end
+local manifests = unpack_all(manifest_layout, packed_manifests)
+
+-- Each conversion returns how many of the messages are still in the stage's index.
+local convert = {}
 
 -- A ticket becomes a chunk of one, whose address is the message's id. A cancelled one has no record.
-local function convert_tickets()
+function convert.tickets()
   local listed = {}
   for _, ticket in ipairs(step.messages) do
     local manifest = manifests[#listed + 1]
@@ -52,7 +53,7 @@ local function convert_tickets()
   return 0
 end
 
-local function convert_live()
+function convert.live()
   local fields = {}
   for i, message in ipairs(step.messages) do
     fields[2 * i - 1], fields[2 * i] = message.id, envelope.pack(message)
@@ -61,7 +62,7 @@ local function convert_live()
   return #step.messages
 end
 
-local function convert_parked()
+function convert.parked()
   -- The capitals are the places of format 1: dead, redriven, and taken by a move task.
   local move, by_fate = format_1.move(), { D = {}, R = {}, M = {}, for_target = {}, arrived = {} }
   for _, message in ipairs(step.messages) do
@@ -108,8 +109,7 @@ for i, message in ipairs(step.messages) do
   message.address = string.sub(addresses, 16 * i - 15, 16 * i)
 end
 
-local convert = stage.index == keys.dead and convert_parked or stage.index and convert_live or convert_tickets
-redis.call('HSET', keys.meta, 'migration', step.cursor_after(convert()))
+redis.call('HSET', keys.meta, 'migration', step.cursor_after(convert[stage.kind]()))
 queue.save()
 redis.call('HDEL', stage.records, unpack(step.ids))
 if stage.envelopes then

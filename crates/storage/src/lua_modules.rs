@@ -19,7 +19,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "" in "lua/": "bulk", "hints", "memos", "sorted", "usage";
+    "" in "lua/": "bulk", "hints", "memos", "sorted", "unpack_all", "usage";
     "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
@@ -27,7 +27,7 @@ const FILES: &[(&str, &str)] = files! {
     "chunks." in "chunks/lua/lib/": "compaction", "enclose", "kept", "maps", "marks", "records";
     "outbox." in "outbox/lua/lib/": "lanes", "outbox", "pass";
     "queues." in "queues/lua/lib/": "append", "attempts", "dead", "delete", "deliveries", "envelope", "exhaustion",
-        "groups", "handling", "keys", "lease", "memos", "places", "purge", "queue", "ranges", "ready",
+        "groups", "handling", "keys", "lease", "memos", "new_run", "places", "purge", "queue", "ranges", "ready",
         "ready_list", "receipts", "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep",
         "whole_runs";
 };

@@ -163,7 +163,7 @@ impl QueueStore {
     }
 }
 
-/// See `deliveries` in `lua/lib/lease.lua`.
+/// See `lua/lib/deliveries.lua`.
 fn read_deliveries(deliveries: Reply) -> Result<impl Iterator<Item = Envelope>> {
     let mut envelopes = Vec::new();
     for (packed, indexes) in deliveries.rows(|[packed, indexes]| Ok((packed, indexes.bytes()?)))? {

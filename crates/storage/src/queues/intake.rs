@@ -83,7 +83,7 @@ impl Call for SendCall {
         let revision = calls.first().map(|call| call.revision).unwrap_or_default();
         let current = calls.iter_mut().filter(|call| call.revision == revision);
         let messages = current.flat_map(|call| &mut call.messages).collect();
-        let mut answers = queue.take_in(revision, messages).await?.map(Vec::into_iter);
+        let mut answers = queue.store_chunks(revision, messages).await?.map(Vec::into_iter);
         let is_fifo = queue.name.is_fifo();
         let intake = |call: &Self| {
             let Some(answers) = answers.as_mut().filter(|_| call.revision == revision) else {
@@ -112,7 +112,7 @@ impl Outgoing {
 
 impl QueueStore {
     /// An answer for each message; `None` if the settings have changed.
-    async fn take_in(
+    async fn store_chunks(
         &self,
         revision: Token,
         mut messages: Vec<&mut Outgoing>,

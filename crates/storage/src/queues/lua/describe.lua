@@ -21,14 +21,14 @@ queue.save()
 local now, counts = clock.now, queue.counts
 
 -- Counting the members of every run would have no bound, so each is taken to be of average size.
-local function in_lapsed_runs()
+local function estimate_lapsed_members()
   local lapsed = redis.call('ZCOUNT', keys.run_ends, '-inf', now)
   return lapsed > 0 and math.floor(counts.in_runs * lapsed / redis.call('ZCARD', keys.run_ends)) or 0
 end
 
 -- Whatever one step of upkeep did not reach is ready all the same.
 local overdue = redis.call('ZCOUNT', keys.delayed, '-inf', now - places.delay_offset)
-local lapsed = redis.call('ZCOUNT', keys.in_flight, '-inf', now) + in_lapsed_runs()
+local lapsed = redis.call('ZCOUNT', keys.in_flight, '-inf', now) + estimate_lapsed_members()
 local meta = redis.call('HMGET', keys.meta, 'settings', 'created_at', 'modified_at')
 return {
   queue.revision,

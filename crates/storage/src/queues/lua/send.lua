@@ -12,6 +12,7 @@ local keys = require 'queues.keys'
 local manifest_layout = require 'layouts.manifest'
 local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
+local unpack_all = require 'unpack_all'
 
 local revision, packed_manifests, handlings = ARGV[1], ARGV[2], ARGV[3]
 
@@ -19,10 +20,7 @@ if ARGV[4] then
   redis.call('HSET', keys.chunks, unpack(ARGV, 4))
 end
 
-local manifests, at = {}, 1
-while at <= #packed_manifests do
-  manifests[#manifests + 1], at = manifest_layout.unpack(packed_manifests, at)
-end
+local manifests = unpack_all(manifest_layout, packed_manifests)
 if revision ~= queue.revision then
   for _, manifest in ipairs(manifests) do
     redis.call('HDEL', keys.chunks, manifest.chunk)

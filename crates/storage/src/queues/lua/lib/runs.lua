@@ -1,35 +1,22 @@
 -- Runs: spans that are in flight. A run's members are the records in its range that the chunk's map
 -- still marks as in a run. A run's name is the id of its first message.
-local clock = require 'clock'
 local keys = require 'queues.keys'
 local layout = require 'layouts.run'
 local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
+local new_run = require 'queues.new_run'
 local queue = require 'queues.queue'
 
 local runs = {}
 
 -- Leases `count` listed messages of an entry. Returns the run, packed, and its members' indexes.
-function runs.start(entry, from, count, lease, hidden_until)
-  local map, to = entry.map, from + count - 1
-  local first, ends_at = string.sub(map.indexes, from, from), math.min(hidden_until, queue.expires_at(entry))
-  local name = map.chunk .. first
-  local packed = layout.pack({
-    name = name,
-    last = string.byte(map.indexes, to),
-    lease = string.sub(lease, 1, -2) .. first,
-    sent_at = entry.sent_at,
-    due_at = entry.due_at,
-    received_at = clock.now,
-    hidden_until = hidden_until,
-    indexes = '',
-    ends = '',
-  })
+function runs.start(entry, from, count, token, hidden_until)
+  local indexes = string.sub(entry.map.indexes, from, from + count - 1)
+  local name, packed, ends_at = new_run(entry, indexes, false, token, hidden_until)
   redis.call('HSET', keys.runs, name, packed)
-  redis.call('ZADD', keys.run_ends, string.format('%d', ends_at), name)
-  maps.mark(map, from, to, marks.IN_RUN)
-  queue.needs_tending(ends_at)
-  return packed, string.sub(map.indexes, from, to)
+  redis.call('ZADD', keys.run_ends, ends_at, name)
+  maps.mark(entry.map, from, from + count - 1, marks.IN_RUN)
+  return packed, indexes
 end
 
 -- For each name, the run with its chunk's `map`, or false.

@@ -5,6 +5,7 @@ local deliveries = require 'queues.deliveries'
 local entry_layout = require 'layouts.ready_entry'
 local keys = require 'queues.keys'
 local marks = require 'chunks.marks'
+local new_run = require 'queues.new_run'
 local queue = require 'queues.queue'
 local run_layout = require 'layouts.run'
 
@@ -36,23 +37,10 @@ local function lease_page(page, wanted, token, hidden_until)
     if has_map or leased + count > wanted or not queue.afford(size) then
       break
     end
-    local first, ends_at = string.sub(entry.indexes, 1, 1), math.min(hidden_until, queue.expires_at(entry))
-    local name = entry.chunk .. first
-    local packed = run_layout.pack({
-      name = name,
-      last = string.byte(entry.indexes, -1),
-      lease = string.sub(token, 1, -2) .. first,
-      sent_at = entry.sent_at,
-      due_at = entry.due_at,
-      received_at = clock.now,
-      hidden_until = hidden_until,
-      indexes = entry.indexes,
-      ends = entry.ends,
-    })
-    fields[2 * i - 1], fields[2 * i], ends[2 * i - 1], ends[2 * i] = name, packed, string.format('%d', ends_at), name
+    local name, packed, ends_at = new_run(entry, entry.indexes, true, token, hidden_until)
+    fields[2 * i - 1], fields[2 * i], ends[2 * i - 1], ends[2 * i] = name, packed, ends_at, name
     deliveries[#deliveries + 1] = packed
     deliveries[#deliveries + 1] = entry.indexes
-    queue.needs_tending(ends_at)
     leased = leased + count
   end
   if leased > 0 then
@@ -74,7 +62,9 @@ function whole_runs.lease(wanted, token, hidden_until)
     local entries, messages = lease_page(page, left, token, hidden_until)
     left, page_size = left - messages, 8 * page_size
     if entries < #page then
-      queue.needs_tending(counts.listed == 0 and clock.now or math.huge)
+      if counts.listed == 0 then
+        queue.needs_tending(clock.now)
+      end
       break
     end
   end
