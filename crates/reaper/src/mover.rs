@@ -1,5 +1,5 @@
 //! Carries messages from outboxes to other queues: dead letters, redrives and move tasks. It works
-//! apart from the due work, so that a target on a slow shard holds up only its own lanes.
+//! apart from the due work, so that a target on a slow shard does not hold up leases and delays.
 
 use tokio::{sync::mpsc, task::JoinSet};
 use usher_domain::queues::QueueName;

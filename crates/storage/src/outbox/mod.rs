@@ -25,7 +25,7 @@ use usher_domain::{
 use crate::{
     chunks::{self, Chunks},
     format::{
-        chunk::{Capacity, Chunk},
+        chunk::{Capacity, Chunk, Unreadable},
         envelope::Envelope,
         layout::pack_all,
     },
@@ -46,22 +46,30 @@ pub(crate) struct CarryCall;
 
 impl Call for CarryCall {
     type Target = (QueueStore, QueueName);
-    type Output = ();
+    /// Whether the visit left batches that could have been carried.
+    type Output = bool;
 
     fn weight(&self) -> Weight {
         Weight::default()
     }
 
-    async fn run((source, target): &Self::Target, calls: Vec<Self>) -> Result<Vec<()>> {
+    async fn run((source, target): &Self::Target, calls: Vec<Self>) -> Result<Vec<bool>> {
         let visit = Visit { source, target: source.sibling(target.clone()) };
-        if_found(visit.run().await).map(|_| vec![(); calls.len()])
+        Ok(vec![if_found(visit.run().await)?.unwrap_or(false); calls.len()])
     }
 }
 
 impl QueueStore {
-    /// Takes a bounded number of batches from the outbox to one target.
-    pub async fn carry_to(&self, target: QueueName) -> Result<()> {
+    /// Takes a bounded number of batches from the outbox to one target. Returns whether there may be more.
+    pub async fn carry_to(&self, target: QueueName) -> Result<bool> {
         self.carriers().submit(self.store(), &(self.clone(), target), CarryCall).await
+    }
+
+    /// Returns once the target has all that was waiting for it. After an error, or `patience`, it
+    /// leaves the rest to the reaper.
+    pub(crate) async fn flush_to(&self, target: QueueName, patience: Duration) {
+        let flush = async { while self.carry_to(target.clone()).await == Ok(true) {} };
+        let _ = tokio::time::timeout(patience, flush).await;
     }
 }
 
@@ -88,16 +96,17 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    async fn run(&self) -> Result<()> {
+    /// Returns whether there may be more to carry.
+    async fn run(&self) -> Result<bool> {
         let (mut pass, mut arrived) = (None, None);
         for carried in 0..=BATCHES_PER_VISIT {
             if pass.is_none() {
                 pass = self.find_target().await?;
             }
-            let Some(known_pass) = &pass else { break };
-            let Some(batch) = self.advance(arrived.take(), carried < BATCHES_PER_VISIT).await?
-            else {
-                break;
+            let Some(known_pass) = &pass else { return Ok(false) };
+            let will_carry = carried < BATCHES_PER_VISIT;
+            let Some(batch) = self.advance(arrived.take(), will_carry).await? else {
+                return Ok(!will_carry);
             };
             let name = batch.name.clone();
             match self.deliver(known_pass, batch).await? {
@@ -105,7 +114,7 @@ impl Visit<'_> {
                 false => pass = None,
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// The target's pass. If there is no target, it tells the source so.
@@ -150,6 +159,10 @@ impl Visit<'_> {
     async fn deliver(&self, pass: &Value, mut batch: Batch) -> Result<bool> {
         let addresses: Vec<_> = batch.envelopes.iter().map(|envelope| envelope.address).collect();
         let records = self.source.read_records(&addresses, &mut Chunks::default()).await?;
+        if records.contains(&Err(Unreadable::Damaged)) {
+            let (queue, target) = (self.source.name(), self.target.name());
+            tracing::error!(%queue, %target, "a message that is moving to another queue is damaged");
+        }
         // No record is empty, so one that is damaged here is found to be damaged there too. One
         // that is absent was settled by another mover, and the target will refuse this copy.
         let records: Vec<_> = records.into_iter().map(Result::unwrap_or_default).collect();

@@ -206,3 +206,49 @@ async fn a_move_task_counts_what_has_arrived_and_gives_new_ids() {
     assert_eq!(moved.iter().filter(|(id, body)| !ids.contains(id) && body == "moved").count(), 270);
     assert_eq!(store.keys_of(&from).await, ["meta".to_owned()].into());
 }
+
+#[tokio::test]
+async fn a_batch_that_goes_back_does_not_double_a_letter_that_is_already_back() {
+    let store = TestStore::start().await;
+    let (source, target) = with_letters(&store, "orders", 1).await;
+    let (visit, pass, batch) = loaded(&source, &target).await;
+    visit.deliver(&pass, batch).await.unwrap();
+    target.redrive_all().await.unwrap();
+    target.delete().await.unwrap();
+
+    store.settle(&[&source, &target]).await;
+    assert_eq!(source.counts().await, [1, 0, 0, 0]);
+    source.purge().await.unwrap();
+    assert_eq!(store.stored_bytes().await, 0);
+}
+
+#[tokio::test]
+async fn a_batch_does_not_go_back_to_dead_letters_that_were_purged_or_to_a_new_queue() {
+    for is_made_again in [false, true] {
+        let store = TestStore::start().await;
+        let (source, target) = with_letters(&store, "orders", 2).await;
+        loaded(&source, &target).await;
+        target.delete().await.unwrap();
+        if is_made_again {
+            source.delete().await.unwrap();
+            store.queue("orders", json!({})).await;
+        } else {
+            source.purge_dead_letters().await.unwrap();
+        }
+        store.settle(&[&source]).await;
+        assert_eq!((source.counts().await, store.stored_bytes().await), ([0; 4], 0));
+    }
+}
+
+#[tokio::test]
+async fn each_of_many_redrives_at_once_answers_only_when_its_own_letter_is_back() {
+    let store = TestStore::start().await;
+    let (source, target) = with_letters(&store, "orders", 3 * BATCHES_PER_VISIT).await;
+    store.settle(&[&source]).await;
+    let letters = target.peek_all(MessageState::Ready, 100).await;
+    let redrives = letters.iter().map(async |(id, _)| {
+        target.redrive(&[*id]).await.unwrap();
+        source.cancel(*id).await.unwrap();
+    });
+    assert_eq!(futures_util::future::join_all(redrives).await.len(), 3 * BATCHES_PER_VISIT);
+}

@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use usher_domain::{
     ErrorKind, Result,
     limits::{self, MaxMessages, VisibilitySeconds},
@@ -77,9 +77,8 @@ impl QueueStore {
                 waiter.wake_next();
             }
             if let Some(target) = dead_lettered_to.filter(|_| request.dialect == Dialect::Sqs) {
-                // Boxed, so that it does not add to the size of every parked call. If it fails or
-                // is late, the reaper brings the dead letters there.
-                let _ = Box::pin(timeout(DEAD_LETTER_WAIT, self.carry_to(target))).await;
+                // Boxed, so that it does not add to the size of every parked call.
+                Box::pin(self.flush_to(target, DEAD_LETTER_WAIT)).await;
             }
             if !leased.is_empty() {
                 break leased;

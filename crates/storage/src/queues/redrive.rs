@@ -1,6 +1,9 @@
 //! Sends dead letters back to the queues that they came from.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use usher_domain::{Result, queues::QueueName};
@@ -8,6 +11,9 @@ use uuid::Uuid;
 
 use super::{QueueStore, binary, if_found};
 use crate::redis::{Value, reply::Reply, script::script};
+
+/// For one step's letters to be back. They have left for good, and arrive whether awaited or not.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Redriven {
@@ -75,8 +81,9 @@ impl<'a> Redrive<'a> {
             let [looked_at, sent, sources] = reply.fields()?;
             ids.drain(..looked_at.int::<usize>()?.min(ids.len()));
             self.counts.sent += sent.int::<u64>()?;
-            // They have left for good, so if this fails the reaper brings them there.
-            join_all(sources.rows(|[source]| Ok(self.queue.carry_to(source.parse()?)))?).await;
+            let flush =
+                |[source]: [Reply; 1]| Ok(self.queue.flush_to(source.parse()?, LONGEST_WAIT));
+            join_all(sources.rows(flush)?).await;
         }
         Ok(())
     }

@@ -11,12 +11,12 @@ local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
 local manifest_layout = require 'layouts.manifest'
-local marks = require 'chunks.marks'
 local outbox = require 'outbox.outbox'
 local pass = require 'outbox.pass'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 local records = require 'chunks.records'
+local unpack_all = require 'unpack_all'
 
 local movers_pass, source, lane_id, number, reason, envelopes, manifests = unpack(ARGV, 1, 7)
 
@@ -29,14 +29,6 @@ if last and tonumber(number) <= last then
 elseif not last and movers_pass ~= pass() then
   -- Another mover may have brought this batch, and then had the lane forgotten.
   return 0
-end
-
-local function unpack_all(unpack_one, packed)
-  local values, at = {}, 1
-  while at <= #packed do
-    values[#values + 1], at = unpack_one(packed, at)
-  end
-  return values
 end
 
 local function adopt(message)
@@ -53,24 +45,15 @@ local function adopt(message)
 end
 
 redis.call('HSET', keys.chunks, unpack(ARGV, 8))
-for _, manifest in ipairs(unpack_all(manifest_layout.unpack, manifests)) do
+for _, manifest in ipairs(unpack_all(manifest_layout, manifests)) do
   records.admit(manifest)
 end
 
-local messages, ids = unpack_all(envelope.unpack, envelopes), {}
-for i, message in ipairs(messages) do
+local messages = unpack_all(envelope, envelopes)
+for _, message in ipairs(messages) do
   adopt(message)
-  ids[i] = message.id
 end
--- One id has one envelope, even if the two queues' shards were restored from different times.
-local live = redis.call('HMGET', keys.envelopes, unpack(ids))
-local parked = redis.call('HMGET', keys.dead_envelopes, unpack(ids))
-local new, copies = {}, {}
-for i, message in ipairs(messages) do
-  table.insert((live[i] or parked[i]) and copies or new, message)
-end
-records.mark(copies, marks.GONE)
-places.take_in(new)
+places.take_in(outbox.drop_copies(messages))
 redis.call('HSET', keys.arrivals, lane_id, number)
 groups.review_and_save()
 return 1

@@ -73,10 +73,10 @@ end
 -- For some lanes with messages waiting: the target, how many, for how long, and 1 if it is missing.
 function lanes.describe()
   local described = {}
-  for _, target in ipairs(redis.call('ZRANGE', keys.lane_times, 0, MOST_DESCRIBED - 1)) do
+  for _, target in ipairs(redis.call('ZRANGE', keys.lane_times, 0, queue.STEP - 1)) do
     local lane = lanes.find(target)
     local count = lane.count + lanes.dead_letters_for(target)
-    if count > 0 then
+    if count > 0 and #described < MOST_DESCRIBED then
       described[#described + 1] = { target, count, math.max(0, clock.now - lane.since), lane.pause and 1 or 0 }
     end
   end

@@ -23,7 +23,14 @@ end
 
 -- The messages must be marked as leaving, and be no more than one script can afford.
 function outbox.append(lane, messages, kind)
-  local batch = { reason = kind.reason, task = kind.task, ranks = kind.ranks, envelopes = envelope.pack_each(messages) }
+  local batch = {
+    reason = kind.reason,
+    task = kind.task,
+    ranks = kind.ranks,
+    generation = queue.generation,
+    dead_era = queue.counts.dead_era,
+    envelopes = envelope.pack_each(messages),
+  }
   redis.call('HSET', keys.batches, field(lane, lane.next), cmsgpack.pack(batch))
   lane.next, lane.count = lane.next + 1, lane.count + #messages
   lanes.save(lane)
@@ -87,20 +94,38 @@ function outbox.first_batch(lane)
   return lane.first < lane.next and cmsgpack.unpack(redis.call('HGET', keys.batches, field(lane, lane.first))) or nil
 end
 
--- Removes the lane's first batch. Unless it has arrived, its messages go back to where they were,
--- if that queue still exists.
+-- Of messages that are coming in, frees those whose ids this queue already has, and returns the others.
+-- One may have reached its target and been sent back before its batch was settled.
+function outbox.drop_copies(messages)
+  local ids, new, copies = {}, {}, {}
+  for i, message in ipairs(messages) do
+    ids[i] = message.id
+  end
+  local live = redis.call('HMGET', keys.envelopes, unpack(ids))
+  local parked = redis.call('HMGET', keys.dead_envelopes, unpack(ids))
+  for i, message in ipairs(messages) do
+    table.insert((live[i] or parked[i]) and copies or new, message)
+  end
+  records.mark(copies, marks.GONE)
+  return new
+end
+
+-- Removes the lane's first batch. Unless it has arrived, its messages go back to where they were, if
+-- that queue was not deleted, nor its dead letters purged.
 function outbox.settle(lane, has_arrived)
   local batch, messages = outbox.first_batch(lane), {}
   for i, packed in ipairs(batch.envelopes) do
     messages[i] = envelope.unpack(packed)
   end
-  if has_arrived or not queue.exists then
+  local was_purged = batch.reason == outbox.DEAD and batch.dead_era ~= queue.counts.dead_era
+  if has_arrived or was_purged or batch.generation ~= queue.generation then
     records.mark(messages, marks.GONE)
   elseif batch.reason == outbox.DEAD then
-    records.mark(messages, marks.DEAD)
-    dead.index(messages, batch.ranks, true)
+    local letters = outbox.drop_copies(messages)
+    records.mark(letters, marks.DEAD)
+    dead.index(letters, batch.ranks, true)
   else
-    places.take_in(messages)
+    places.take_in(outbox.drop_copies(messages))
   end
   if batch.task then
     require('queues.tasks').settle(batch.task, #messages, has_arrived)
