@@ -20,8 +20,9 @@ impl Actor {
             if self.done.is_cancelled() {
                 return;
             }
-            let holder = format!("holder-{round}");
-            let sources = ["a", "b"].map(|letter| format!("source-{round}{letter}"));
+            let holder = format!("holder-{}-{round}", self.number);
+            let sources =
+                ["a", "b"].map(|letter| format!("source-{}-{round}{letter}", self.number));
             let first = |queue| (round * QUEUES_PER_ROUND + queue) * LETTERS;
             self.insist("POST", "queues", json!({"queueName": holder})).await;
             for (source, number) in sources.iter().zip(0..) {
@@ -48,7 +49,6 @@ impl Actor {
                 }
             }
             self.history().redrives += 1;
-            sleep_ms(200).await;
         }
     }
 
@@ -58,7 +58,7 @@ impl Actor {
         self.insist("POST", "queues", json!({"queueName": source, "attributes": attributes})).await;
         self.send_letters(source, first).await;
         while !self.is_empty(source).await {
-            let request = json!({"maxMessages": 4, "visibilityTimeoutSeconds": 0});
+            let request = json!({"maxMessages": 7, "visibilityTimeoutSeconds": 0});
             self.call("POST", &format!("queues/{source}/messages/receive"), request).await;
             sleep_ms(10).await;
         }

@@ -72,8 +72,8 @@ impl Workload {
         for _ in 0..4 {
             workload.tasks.spawn(workload.actor().contend());
             workload.tasks.spawn(workload.actor().visit());
+            workload.tasks.spawn(workload.actor().operate());
         }
-        workload.tasks.spawn(workload.actor().operate());
         workload
     }
 
