@@ -58,6 +58,18 @@ groups:
         annotations:
           summary: "Messages in {{ $labels.queue }} of {{ $labels.tenant }} are using up their deliveries."
 
+      - alert: UsherDamagedMessages
+        expr: max by (tenant, queue) (increase(usher_queue_damaged_total[1h])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Messages in {{ $labels.queue }} of {{ $labels.tenant }} were damaged in the store. Check its disks and memory."
+
+      - alert: UsherOutboxStuck
+        expr: max by (tenant, queue) (usher_queue_outbox_wait_seconds) > 60
+        labels: { severity: warning }
+        annotations:
+          summary: "Messages from {{ $labels.queue }} of {{ $labels.tenant }} cannot reach their target. Its outbox names it."
+
       - alert: UsherMessagesExpiring
         expr: max by (tenant, queue) (increase(usher_queue_expired_total[15m])) > 0
         labels: { severity: warning }

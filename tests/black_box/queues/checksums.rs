@@ -78,7 +78,8 @@ async fn a_letter_that_is_damaged_before_its_move_is_not_made_whole_by_it() {
 #[tokio::test]
 async fn a_bit_that_flips_in_the_embedded_stores_log_is_caught() {
     let mut server = Launch::embedded().start().await;
-    let queue = server.tenant("team").await.queue("orders", json!({})).await;
+    let tenant = server.tenant("team").await;
+    let queue = tenant.queue("orders", json!({})).await;
     queue.send_all(AMOUNTS.map(|body| json!({"messageBody": body}))).await;
     server.stop().await;
     let log = server.home().join(".usher/store/appendonlydir/appendonly.aof.1.incr.aof");
@@ -90,4 +91,12 @@ async fn a_bit_that_flips_in_the_embedded_stores_log_is_caught() {
     server.start_again().await;
     assert_eq!(bodies(&queue.receive_up_to(3).await), ["amount-050", "amount-150"]);
     assert_eq!(queue.counts().await, [0, 0, 2, 1]);
+
+    server.launch.set_env("USHER_API_KEY", &text(&tenant.created["apiKey"]));
+    assert_mentions(
+        &server.launch.run(&["queue", "peek", "orders", "--state", "dead"]).unwrap(),
+        &["DAMAGED"],
+    );
+    let export = server.launch.run(&["queue", "export", "orders", "--dead"]).unwrap_err();
+    assert!(export.contains("damaged messages") && !export.contains("messageBody"), "{export}");
 }

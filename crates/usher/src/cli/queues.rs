@@ -108,13 +108,16 @@ impl QueueCommand {
             Self::Peek { queue, state } => {
                 let mut url = url(&queue, "/messages");
                 url.query_pairs_mut().append_pair("state", &state);
-                let columns = [
+                let mut columns = vec![
                     ("ID", "/messageId"),
                     ("SENT", "/sentAt"),
                     ("DELIVERIES", "/receiveCount"),
                     ("BODY", "/messageBody"),
                 ];
-                output.list(&items(client.get(url).await?, "messages"), &columns)
+                let messages = items(client.get(url).await?, "messages");
+                let has_damaged = messages.iter().any(|message| message["damaged"] == true);
+                columns.extend(has_damaged.then_some(("DAMAGED", "/damaged")));
+                output.list(&messages, &columns)
             }
             Self::Purge { queue, dead, consent } => {
                 consent.obtain(&format!(

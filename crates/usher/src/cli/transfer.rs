@@ -54,7 +54,7 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
     let progress = progress_bar(Some(expected), "{pos}/{len}")?;
     let (mut output, mut ordered) = (BufWriter::new(io::stdout()), Vec::new());
     // A message whose timer ends meanwhile can show up in two states.
-    let mut seen = HashSet::new();
+    let (mut seen, mut damaged) = (HashSet::new(), Vec::new());
     for state in states {
         let mut cursor = Some(String::new());
         while let Some(from) = cursor {
@@ -67,6 +67,10 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
                     continue;
                 }
                 progress.inc(1);
+                if message["damaged"] == true {
+                    damaged.push(message["messageId"].to_string());
+                    continue;
+                }
                 match *state {
                     _ if queue.is_fifo() => {}
                     "delayed" => message["deliverAt"] = message["visibleAt"].clone(),
@@ -89,6 +93,11 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
     ensure!(
         is_still,
         "the queue changed during the export, which may be incomplete; stop its producers and consumers"
+    );
+    ensure!(
+        damaged.is_empty(),
+        "the export is whole but for these damaged messages: {}",
+        damaged.join(", ")
     );
     Ok(())
 }

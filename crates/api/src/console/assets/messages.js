@@ -22,6 +22,9 @@ export const sendDialog = (path, name) =>
   });
 
 /** @param {any} message */
+const bodyOf = (message) => (message.damaged ? "(damaged in the store, and cannot be read)" : message.messageBody);
+
+/** @param {any} message */
 function showMessage(message) {
   const attributes = Object.entries(message.attributes).map(([name, { type, value }]) => [`${name} (${type})`, value]);
   const details = facts({
@@ -36,7 +39,7 @@ function showMessage(message) {
   dialog({
     title: "Message",
     action: "Close",
-    intro: h("div", { class: "stack" }, h("pre", { tabindex: 0 }, message.messageBody), details),
+    intro: h("div", { class: "stack" }, h("pre", { tabindex: 0 }, bodyOf(message)), details),
   });
 }
 
@@ -88,7 +91,7 @@ export function messageBrowser(path) {
     table(
       messages,
       {
-        Body: (message) => h("code", { class: "preview" }, message.messageBody.slice(0, PREVIEW_CHARS)),
+        Body: (message) => h("code", { class: "preview" }, bodyOf(message).slice(0, PREVIEW_CHARS)),
         Sent: (message) => time(message.sentAt),
         "#Deliveries": (message) => message.receiveCount,
         "#": actions,
