@@ -1,6 +1,7 @@
-"""Writes `1/`: a data directory with every kind of record, and what its clients were told.
+"""Writes `2/`: a data directory with every kind of record, and what its clients were told.
 
-Format 1 is released, so this is not run again; it shows what the fixture holds.
+Run it after a change to format 2, until that is released: `PYTHONPATH=tests python tests/formats/make.py`.
+`1/` is released, and holds the same but for the queue `partial`.
 """
 
 import json
@@ -17,7 +18,7 @@ from pathlib import Path
 from aws import client_for
 from harness import BINARY, ROOT, Server, Tenant, eventually, fetch
 
-FIXTURE = Path(__file__).parent / "1"
+FIXTURE = Path(__file__).parent / "2"
 QUEUES, ROOM, LOCK = "/api/v1/queues", "/api/v1/rooms/default", "/api/v1/locks/report"
 CLOCK, CLOCK_AHEAD = b"time[1] * 1000 + math.floor(time[2] / 1000)", b"(time[1]+5e9)*1000+math.floor(time[2]/1000)"
 
@@ -57,6 +58,15 @@ def write_timed_messages(tenant):
         "deduplicatedId": timed(messageBody="once", deduplicationId="d-1")["messageId"],
         "attemptReceipt": receive(fifo, attemptId="a-1")["receiptHandle"],
     }
+
+
+def write_partial_run(tenant):
+    """One chunk, with messages that are deleted, in a run, and still listed."""
+    post = queue(tenant, "partial")
+    post("/batch", messages=[{"messageBody": str(number) * 300} for number in range(10)])
+    receipts = [message["receiptHandle"] for message in post("/receive", maxMessages=9)["messages"]]
+    post("/delete", receiptHandles=receipts[:7])
+    return {"runReceipt": receipts[7]}
 
 
 def write_room(tenant):
@@ -119,7 +129,7 @@ def write_dead_letters(tenant):
         post(messageBody=name)
         receive(post, visibilityTimeoutSeconds=0)
     eventually(lambda: tenant.rest("GET", f"{QUEUES}/arrived-target")["stats"]["ready"] == 2)
-    eventually(lambda: store(tenant.server, "HEXISTS", *store(tenant.server, "KEYS", "*:moving:meta"), "move") == ["1"])
+    eventually(lambda: store(tenant.server, "KEYS", "*:moving:batches"))
     return obstacle
 
 
@@ -139,7 +149,7 @@ def write_through_sqs(tenant):
 def check_coverage(server):
     present = {key.rsplit(":", 1)[1] for key in store(server, "KEYS", "*")}
     files = (ROOT / "crates/storage/src").glob("*/lua/lib/keys.lua")
-    parts = {part for file in files for part in re.findall(r"(\w+) = KEYS", file.read_text())}
+    parts = {part for file in files for part in re.findall(r"(\w+) = KEYS\[\d+\],", file.read_text())}
     kinds = {kind + suffix for kind in ("queues", "rooms", "locks") for suffix in ("", "-by-size")}
     missing = (parts - {"catalog", "ranking"} | kinds | {"departed"}) - present
     assert not missing, f"the fixture lacks {missing}"
@@ -154,13 +164,13 @@ def main(scratch):
     try:
         told = write_tenants(server)
         tenant = Tenant(server, told["tenant"])
-        told |= write_timed_messages(tenant) | write_room(tenant) | write_lock(tenant)
+        told |= write_timed_messages(tenant) | write_room(tenant) | write_lock(tenant) | write_partial_run(tenant)
         server.kill()
 
         server.start()
         write_messages(tenant)
         write_through_sqs(tenant)
-        obstacle, leaving = write_dead_letters(tenant), server.tenant()
+        leaving, obstacle = server.tenant(), write_dead_letters(tenant)
         queue(leaving, "forgotten")(messageBody="forgotten")
         server.admin("DELETE", f"/admin/tenants/{leaving.id}")
         server.process.send_signal(signal.SIGSTOP)

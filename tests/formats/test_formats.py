@@ -1,4 +1,4 @@
-"""A data directory in format 1 opens whole. `make.py` shows what is in it."""
+"""A data directory in each format opens whole. `make.py` shows what is in it."""
 
 import json
 import shutil
@@ -7,17 +7,25 @@ from pathlib import Path
 
 import pytest
 from aws import client_for
-from harness import Server, Tenant, eventually, fetch
+from harness import BINARY, Server, Tenant, eventually, fetch
 
-FIXTURE = Path(__file__).parent / "1"
-TOLD = json.loads((FIXTURE / "told.json").read_text())
 QUEUES, LOCK = "/api/v1/queues", "/api/v1/locks/report"
 
 
+@pytest.fixture(params=["1", "2"])
+def fixture(request):
+    return Path(__file__).parent / request.param
+
+
 @pytest.fixture
-def tenant(tmp_path):
-    server = Server(shutil.copytree(FIXTURE / "data", tmp_path / "data")).start()
-    yield Tenant(server, TOLD["tenant"])
+def told(fixture):
+    return json.loads((fixture / "told.json").read_text())
+
+
+@pytest.fixture
+def tenant(tmp_path, fixture, told):
+    server = Server(shutil.copytree(fixture / "data", tmp_path / "data")).start()
+    yield Tenant(server, told["tenant"])
     server.kill()
 
 
@@ -38,15 +46,15 @@ def fields(messages, *names):
     return [tuple(message.get(name) for name in ("messageBody", *names)) for message in messages]
 
 
-def test_tenants_keep_their_keys_and_limits(tenant):
+def test_tenants_keep_their_keys_and_limits(tenant, told):
     server = tenant.server
     team = server.admin("GET", f"/admin/tenants/{tenant.id}")
     assert (team["name"], team["description"], team["limits"]["maxQueues"]) == ("team", "주문", 50)
-    assert [team["usage"][kind] for kind in ("queues", "rooms", "locks")] == [12, 1, 1]
+    assert [team["usage"][kind] for kind in ("queues", "rooms", "locks")] == [12 + ("runReceipt" in told), 1, 1]
     assert server.admin("GET", "/admin/tenants")["total"] == 2
     assert len(server.admin("GET", f"/admin/tenants/{tenant.id}/keys")["keys"]) == 2
     for key, code in (("senderKey", "missing_scope"), ("pausedKey", "tenant_inactive")):
-        reply = fetch(server.port, "POST", f"{QUEUES}/orders/purge", headers={"X-API-Key": TOLD[key]})
+        reply = fetch(server.port, "POST", f"{QUEUES}/orders/purge", headers={"X-API-Key": told[key]})
         assert json.loads(reply.text)["code"] == code
 
 
@@ -68,18 +76,26 @@ def test_messages_are_all_there_and_in_order(tenant):
     assert max(message["sequenceNumber"] for message in ordered) == newest
 
 
-def test_leases_delays_and_remembered_ids_still_hold(tenant):
-    assert post(tenant, "timed", messageBody="again", deduplicationId="d-1")["messageId"] == TOLD["deduplicatedId"]
+def test_leases_delays_and_remembered_ids_still_hold(tenant, told):
+    assert post(tenant, "timed", messageBody="again", deduplicationId="d-1")["messageId"] == told["deduplicatedId"]
     assert counts(tenant, "timed") == [1, 1, 1, 0]
-    assert post(tenant, "timed", "/delete", receiptHandles=[TOLD["receipt"]])["results"] == [{}]
+    assert post(tenant, "timed", "/delete", receiptHandles=[told["receipt"]])["results"] == [{}]
     assert counts(tenant, "timed") == [1, 1, 0, 0]
     assert fields(tenant.rest("GET", f"{QUEUES}/timed/messages?state=delayed")["messages"]) == [("delayed",)]
 
     assert receive(tenant, "attempts.fifo") == []
     assert fields(receive(tenant, "attempts.fifo", attemptId="a-1"), "receiptHandle") == [
-        ("held", TOLD["attemptReceipt"])
+        ("held", told["attemptReceipt"])
     ]
     assert counts(tenant, "attempts.fifo") == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("fixture", [Path(__file__).parent / "2"])
+def test_a_chunk_keeps_what_became_of_each_message(tenant, told):
+    assert counts(tenant, "partial") == [1, 0, 2, 0]
+    assert post(tenant, "partial", "/delete", receiptHandles=[told["runReceipt"]])["results"] == [{}]
+    assert fields(tenant.rest("GET", f"{QUEUES}/partial/messages?state=inFlight")["messages"]) == [("8" * 300,)]
+    assert fields(receive(tenant, "partial")) == [("9" * 300,)]
 
 
 def test_dead_letters_finish_their_moves(tenant):
@@ -101,22 +117,33 @@ def test_sqs_credentials_settings_and_tasks_are_kept(tenant):
     assert (traced["Body"], traced["Attributes"]["AWSTraceHeader"], moved["Body"]) == ("traced", "Root=1", "moved")
 
 
-def test_visitors_keep_their_places_and_passes(tenant):
+def test_visitors_keep_their_places_and_passes(tenant, told):
     room = tenant.rest("GET", "/api/v1/rooms/default")
     assert (room["title"], room["stats"]["waiting"], room["stats"]["active"]) == ("Sale", 2, 1)
-    assert tenant.rest("GET", f"/api/v1/queue/allowed?user_id=inside&token={TOLD['pass']}")["allowed"]
+    assert tenant.rest("GET", f"/api/v1/queue/allowed?user_id=inside&token={told['pass']}")["allowed"]
     assert tenant.rest("GET", "/api/v1/queue/rank?user_id=silent")["rank"] == 1
-    browser = {"Accept": "application/json", "Cookie": TOLD["cookie"]}
+    browser = {"Accept": "application/json", "Cookie": told["cookie"]}
     assert json.loads(fetch(tenant.server.port, "GET", f"/waiting-room/{tenant.id}", headers=browser).text)["rank"] == 2
 
 
-def test_a_lock_keeps_its_holder_its_line_and_its_tokens(tenant):
+def test_a_lock_keeps_its_holder_its_line_and_its_tokens(tenant, told):
     late_repeat = fetch(tenant.server.port, "POST", f"{LOCK}/acquire", '{"requestId": "first"}', tenant.rest.headers)
     assert json.loads(late_repeat.text)["code"] == "lease_lost"
     assert tenant.rest("GET", LOCK)["waiterCount"] == 1
-    release = {"leaseToken": TOLD["hold"]["leaseToken"]}
+    release = {"leaseToken": told["hold"]["leaseToken"]}
     assert [tenant.rest("POST", f"{LOCK}/release", release)["holdCount"] for _ in range(2)] == [1, 0]
-    assert tenant.rest("POST", f"{LOCK}/acquire", {"requestId": "third"})["fencingToken"] > TOLD["hold"]["fencingToken"]
+    assert tenant.rest("POST", f"{LOCK}/acquire", {"requestId": "third"})["fencingToken"] > told["hold"]["fencingToken"]
+
+
+def test_a_restored_backup_opens_too(tmp_path, fixture, told):
+    server = Server(tmp_path / "data")
+    subprocess.run(
+        [BINARY, "restore", shutil.copytree(fixture / "data", tmp_path / "backup")], env=server.env, check=True
+    )
+    try:
+        assert counts(Tenant(server.start(), told["tenant"]), "orders") == [3, 0, 0, 1]
+    finally:
+        server.kill()
 
 
 def test_the_indexes_know_of_every_key(tenant):
