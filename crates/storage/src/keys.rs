@@ -24,8 +24,8 @@ const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 const CHUNKS: &str = "chunks";
 const LONGEST_PART: usize = "dead_envelopes".len();
 
-/// How many of a queue's keys, from the first, a send of plain messages may touch.
-pub const PLAIN_SEND_KEYS: usize = 7;
+/// How many of a queue's keys, from the first, `send_listed.lua` may touch.
+pub const LISTED_SEND_KEYS: usize = 7;
 
 const QUEUE_PARTS: [&str; 27] = [
     "meta",

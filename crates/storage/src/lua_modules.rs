@@ -27,7 +27,7 @@ const FILES: &[(&str, &str)] = files! {
     "chunks." in "chunks/lua/lib/": "compaction", "enclose", "kept", "maps", "marks", "records";
     "outbox." in "outbox/lua/lib/": "lanes", "outbox", "pass";
     "queues." in "queues/lua/lib/": "append", "attempts", "dead", "delete", "deliveries", "envelope", "exhaustion",
-        "groups", "handling", "keys", "lease", "memos", "new_run", "places", "purge", "queue", "ranges", "ready",
+        "groups", "handling", "intake", "keys", "lease", "memos", "new_run", "places", "purge", "queue", "ranges", "ready",
         "ready_list", "receipts", "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep",
         "whole_runs";
 };

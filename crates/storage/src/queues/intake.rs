@@ -15,7 +15,7 @@ use crate::{
         chunk::{Capacity, Chunk},
         layout::{Layout, layout, pack_all},
     },
-    keys::PLAIN_SEND_KEYS,
+    keys::LISTED_SEND_KEYS,
     redis::{
         Value,
         coalesce::{Call, Weight},
@@ -146,10 +146,12 @@ impl QueueStore {
         handlings: Vec<u8>,
     ) -> Result<Evaluation<'static>> {
         let (manifests, fields) = chunks::as_arguments(chunks)?;
-        let keys =
-            self.keys().take(if handlings.is_empty() { PLAIN_SEND_KEYS } else { usize::MAX });
+        let (script, keys) = match handlings.is_empty() {
+            true => (script!("lua/send_listed.lua"), self.keys().take(LISTED_SEND_KEYS).collect()),
+            false => (script!("lua/send.lua"), self.keys().collect()),
+        };
         let args = vec![binary(&revision), manifests, Value::Bytes(handlings.into())];
-        let script = Evaluation::new(script!("lua/send.lua"), keys.collect(), args);
+        let script = Evaluation::new(script, keys, args);
         if chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>() <= MOST_ARGUMENT_BYTES {
             return Ok(script.with_more(fields));
         }

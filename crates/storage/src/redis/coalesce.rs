@@ -15,8 +15,9 @@ use usher_domain::{Error, ErrorKind, Result, limits::MIB};
 
 use crate::{Store, redis::reply::unexpected};
 
-/// Keeps a script short, and its commands below Lua's limit of 8,000 arguments.
-const BATCH: Weight = Weight { items: 1000, bytes: 4 * MIB };
+/// Keeps a script short, and its commands below Lua's limit of 8,000 arguments. With more bytes, the
+/// server and the store would each sit idle while the other works. A larger call leaves alone.
+const BATCH: Weight = Weight { items: 1000, bytes: MIB };
 const BACKLOG_CALLS: usize = 20_000;
 const BACKLOG_BYTES: usize = 256 * MIB;
 
@@ -206,7 +207,7 @@ mod tests {
             ("a", echo(0, 600, 0)),
             ("b", echo(1, 1, 0)),
             ("a", echo(2, 400, 0)),
-            ("a", echo(3, 1, 3 * MIB)),
+            ("a", echo(3, 1, MIB / 2)),
             ("a", echo(4, 1, 9 * MIB)),
         ];
         let batches = [vec![0, 2], vec![1], vec![0, 2], vec![3], vec![4]];
