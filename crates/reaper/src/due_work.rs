@@ -68,7 +68,7 @@ async fn tend_queue(queue: &QueueStore, mover: &Mover) -> Result<()> {
     let chores = queue.tend().await?;
     chores.lanes.into_iter().for_each(|target| mover.request(queue, target));
     if !chores.sparse_chunks.is_empty() {
-        if_found(queue.compact(&chores.sparse_chunks).await)?;
+        if_found(Box::pin(queue.compact(&chores.sparse_chunks)).await)?;
     }
     Ok(())
 }

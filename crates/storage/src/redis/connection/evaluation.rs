@@ -58,7 +58,8 @@ impl<'a> Evaluation<'a> {
         let with_source = || self.words(bundle.source.clone().into());
         if let Some(preface) = &self.preface {
             // An EVALSHA could fail with the first command already done.
-            return link.transact([preface.clone(), ("EVAL", with_source())], self.timeout).await;
+            let commands = [preface.clone(), ("EVAL", with_source())];
+            return Box::pin(link.transact(commands, self.timeout)).await;
         }
         match link.send("EVALSHA", self.words(bundle.sha1.clone().into()), self.timeout).await {
             // The script surely did not run, and EVAL caches it on the one node that needs it.

@@ -2,6 +2,7 @@
 //! everything sent over it reached the same process.
 
 use std::{
+    pin::{Pin, pin},
     sync::atomic::{AtomicU64, Ordering::SeqCst},
     time::Duration,
 };
@@ -92,7 +93,7 @@ impl Link {
         // fred's own methods for scripts would ignore these options.
         let client =
             self.client.with_options(&Options { timeout: Some(timeout), ..Options::default() });
-        self.exchange(client.custom(custom(command), args)).await.map(Reply)
+        self.exchange(pin!(client.custom(custom(command), args))).await.map(Reply)
     }
 
     /// Returns the reply to the last command, or the first error. fred's own transactions would
@@ -107,12 +108,12 @@ impl Link {
         for (command, args) in begin.into_iter().chain(commands).chain(end) {
             pipeline.custom::<(), _>(custom(command), args).await?;
         }
-        let replies = self.exchange(async {
+        let replies = pin!(async {
             let replies = tokio::time::timeout(timeout, pipeline.try_all()).await;
             let replies = replies.map_err(|_| Error::new(ErrorKind::Timeout, "no reply came"))?;
             replies.into_iter().collect::<Result<Vec<Value>, _>>()
         });
-        match replies.await?.pop() {
+        match self.exchange(replies).await?.pop() {
             Some(Value::Array(mut replies)) => Ok(Reply(replies.pop().unwrap_or(Value::Null))),
             _ => Err(Error::new(ErrorKind::Protocol, "EXEC gave no list")),
         }
@@ -120,7 +121,12 @@ impl Link {
 
     /// On a `CLUSTERDOWN`, fred closes the connection and gives that error to every command that
     /// awaits a reply. Only a command that was alone can be sure that the refusal was its own.
-    async fn exchange<T>(&self, reply: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    ///
+    /// `reply` is pinned by the caller: it is large, and each future that took it would hold a copy.
+    async fn exchange<T>(
+        &self,
+        reply: Pin<&mut impl Future<Output = Result<T, Error>>>,
+    ) -> Result<T, Error> {
         let number = self.asked.fetch_add(1, SeqCst);
         let was_first = self.answered.load(SeqCst) == number;
         let closed = |reason| Err(Error::new(ErrorKind::IO, reason));
