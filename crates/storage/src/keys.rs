@@ -27,6 +27,9 @@ const LONGEST_PART: usize = "dead_envelopes".len();
 /// How many of a queue's keys, from the first, `send_listed.lua` may touch.
 pub const LISTED_SEND_KEYS: usize = 7;
 
+/// The same for `consume.lua`, which needs none of the outbox's.
+pub const CONSUME_KEYS: usize = 27;
+
 const QUEUE_PARTS: [&str; 27] = [
     "meta",
     CHUNKS,

@@ -19,10 +19,11 @@ use crate::{
         envelope::Envelope,
         layout::{layout, pack_all},
     },
+    keys::CONSUME_KEYS,
     redis::{
         Value,
         coalesce::{Call, Weight},
-        connection::{LATEST_REPLY, OUTER_TIMEOUT, unanswered},
+        connection::{Evaluation, LATEST_REPLY, OUTER_TIMEOUT, unanswered},
         reply::Reply,
         script::script,
     },
@@ -101,7 +102,8 @@ impl QueueStore {
         let receivers = pack_all(calls.iter().filter_map(|call| call.receive.as_ref()));
         let lease = binary(&rand::random::<Token>());
         let args = vec![receipts.argument(), lease, Value::Bytes(receivers.into())];
-        let script = self.script(script!("lua/consume.lua"), args).within(LATEST_REPLY);
+        let keys = self.keys().take(CONSUME_KEYS).collect();
+        let script = Evaluation::new(script!("lua/consume.lua"), keys, args).within(LATEST_REPLY);
         let [
             refusals,
             generation,
@@ -157,7 +159,7 @@ impl QueueStore {
             consumed.more_may_be_ready |= unreadable.len() > before;
         }
         if !unreadable.is_empty() {
-            self.set_aside(generation, &unreadable).await?;
+            Box::pin(self.set_aside(generation, &unreadable)).await?;
         }
         Ok(())
     }

@@ -121,11 +121,7 @@ impl QueueStore {
     }
 
     pub(crate) async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
-        self.evaluate(self.script(script, args)).await
-    }
-
-    fn script<'a>(&self, script: &'a Script, args: Vec<Value>) -> Evaluation<'a> {
-        Evaluation::new(script, self.keys().collect(), args)
+        self.evaluate(Evaluation::new(script, self.keys().collect(), args)).await
     }
 
     /// Every queue script answers nil when there is no queue.

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
 -- Deletes the messages of some receipts, then leases messages to several callers.
+--   KEYS   only up to `forwarding`
 --   ARGV   the receipts, packed; a random lease; a `Receiver` for each caller, packed
 --   Reply  the refused receipts; generation; the default wait of SQS calls; whether more may be
 --          ready; how many were in flight, if a caller has a limit; a byte for how many each caller
