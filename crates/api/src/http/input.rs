@@ -23,6 +23,9 @@ use super::ApiError;
 use crate::State;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Room is made for this much of a body before it comes, which saves copying it as it grows. Pages that
+/// are not written to take no memory.
+const MOST_RESERVED: usize = 128 * limits::KIB;
 
 /// A JSON body, whatever its content type says. Nothing is read until the handler asks, so a
 /// caller without credentials cannot make the server buffer anything.
@@ -72,7 +75,8 @@ pub async fn read_bytes(
     if declared_length(request) > Some(limit) {
         return Err(too_large());
     }
-    let mut body = BytesMut::new();
+    let mut body =
+        BytesMut::with_capacity(declared_length(request).unwrap_or(0).min(MOST_RESERVED));
     let tenant = request.extensions().get::<TenantId>().cloned();
     let mut charge = State::of(request)?.budget.open(tenant);
     let deadline = Instant::now() + BODY_TIMEOUT;
