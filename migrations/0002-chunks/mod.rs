@@ -72,8 +72,9 @@ pub async fn run(redis: &Connection) -> Result<()> {
     let report_progress = async {
         loop {
             sleep(PROGRESS_INTERVAL).await;
-            let (done, messages) = (converted_queues.load(Relaxed), messages.load(Relaxed));
-            tracing::info!(queues_done = done, queues = queues.len(), messages, "migrating");
+            let (queues_done, queues) = (converted_queues.load(Relaxed), queues.len());
+            let messages_by_this_process = messages.load(Relaxed);
+            tracing::info!(queues_done, queues, messages_by_this_process, "migrating");
         }
     };
     tokio::select! {
@@ -82,8 +83,7 @@ pub async fn run(redis: &Connection) -> Result<()> {
     }
 
     announce("ended").await?;
-    let (queues, messages) = (queues.len(), messages.into_inner());
-    tracing::info!(queues, messages, "the store is migrated to format 2");
+    tracing::info!(queues = queues.len(), "the store is migrated to format 2");
     Ok(())
 }
 
