@@ -161,7 +161,7 @@ mod tests {
             let spelled_out: Vec<_> = spelled_out.collect();
             assert_eq!(spelled_out.len(), receipts.len());
 
-            let is_refused = |receipt: &ReceiptRange| receipt.first.as_u128() % 3 == 0;
+            let is_refused = |receipt: &ReceiptRange| receipt.first.as_u128().is_multiple_of(3);
             let refused = spelled_out.iter().filter(|(_, receipt)| is_refused(receipt));
             let refusals = refused.flat_map(|(number, _)| [u32::from(*number).into(), 2.into()]);
             let outcomes = sorted.outcomes(Reply(Value::Array(refusals.collect()))).unwrap();

@@ -161,7 +161,7 @@ mod tests {
         }
 
         fn without_caller(self) -> Option<Self> {
-            (self.number % 2 == 0).then_some(self)
+            self.number.is_multiple_of(2).then_some(self)
         }
 
         async fn run(_: &&str, calls: Vec<Self>) -> Result<Vec<Self::Output>> {
