@@ -89,7 +89,10 @@ async fn racing_servers_migrate_a_sentinel_store_and_a_cluster() {
         let redis = in_format_1(redis).await;
         let servers =
             futures_util::future::join_all([(); 3].map(|()| launch(&redis).start())).await;
-        assert_mentions(&servers[0].output(), &["migrating the store", "is migrated to format 2"]);
+        assert_mentions(
+            &servers.iter().map(Server::output).collect::<String>(),
+            &["migrating the store", "is migrated to format 2"],
+        );
         assert_is_whole(&servers[0], &redis).await;
     }
 }

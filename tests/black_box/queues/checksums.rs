@@ -41,7 +41,7 @@ async fn a_damaged_message_is_set_aside_logged_and_counted_and_the_rest_flow() {
 
         let mut delivered = Vec::new();
         for _ in 0..2 {
-            delivered.extend(queue.receive_up_to(1).await);
+            delivered.push(queue.receive_one().await);
             queue.delete(&delivered).await;
         }
         assert_eq!(bodies(&delivered), ["amount-050", "amount-150"]);

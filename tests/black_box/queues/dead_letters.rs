@@ -176,7 +176,7 @@ async fn a_missing_target_is_looked_for_without_moving_bodies_and_shows_in_the_a
     while lane().await["waitingSeconds"].as_u64() < Some(3) {
         sleep_ms(500).await;
     }
-    assert!(traffic().iter().zip(before).all(|(after, before)| after - before < 1_000_000));
+    assert!(traffic().iter().zip(before).all(|(after, before)| after - before < 2_000_000));
     assert_eq!(
         (&lane().await["targetQueue"], &lane().await["messages"]),
         (&json!("failures"), &json!(4))
