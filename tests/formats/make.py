@@ -180,6 +180,8 @@ def main(scratch):
         shutil.rmtree(FIXTURE, ignore_errors=True)
         subprocess.run([BINARY, "backup", FIXTURE / "data"], env=server.env, check=True)
         (FIXTURE / "data/lock").unlink()
+        # So that it opens with whichever of Redis and Valkey is installed.
+        (FIXTURE / "data/store/engine").unlink()
         (FIXTURE / "told.json").write_text(json.dumps(told, indent=2, ensure_ascii=False) + "\n")
     finally:
         server.kill()
