@@ -165,7 +165,7 @@ async fn a_missing_target_is_looked_for_without_moving_bodies_and_shows_in_the_a
     target.destroy().await;
     source.send_all(vec![json!({"messageBody": "x".repeat(1_000_000)}); 4]).await;
     source.fail(4).await;
-    let lane = async || source.describe().await["outbox"][0].take();
+    let lane = async || source.describe().await["outbox"][0].clone();
     eventually!(lane().await["targetMissing"] == true);
 
     let traffic = || {
