@@ -21,7 +21,7 @@ local function replace(map, manifest, chunk)
     local was = string.find(old.indexes, string.sub(map.indexes, position, position), 1, true)
     new_marks[position] = string.sub(old.marks, was, was)
     if new_marks[position] == marks.GONE then
-      map.wasted = map.wasted + maps.size(map, position, position) + marks.OVERHEAD
+      map.wasted = map.wasted + maps.footprint(map, position, position)
     end
   end
   map.marks, map.is_sparse = table.concat(new_marks), 0

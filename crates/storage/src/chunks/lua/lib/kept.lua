@@ -15,7 +15,7 @@ local kept = {}
 -- The purge has already taken these records out of the queue's counters.
 local function drop_purged(map, pattern)
   for from, after in string.gmatch(map.marks, '()' .. pattern .. '+()') do
-    map.wasted = map.wasted + maps.size(map, from, after - 1) + (after - from) * marks.OVERHEAD
+    map.wasted = map.wasted + maps.footprint(map, from, after - 1)
   end
   map.marks = string.gsub(map.marks, pattern, marks.GONE)
   maps.touch(map)

@@ -28,6 +28,11 @@ function maps.size(map, from, to)
   return struct.unpack('>I4', map.ends, 4 * to - 3) - before
 end
 
+-- What the same records count as.
+function maps.footprint(map, from, to)
+  return maps.size(map, from, to) + (to - from + 1) * marks.OVERHEAD
+end
+
 -- Makes these chunks' maps known, with one read for them all.
 function maps.load(ids)
   local known, unread = maps.known, {}
@@ -78,8 +83,7 @@ end
 
 -- The records from one position to another must all have the same mark.
 function maps.mark(map, from, to, mark)
-  local count = to - from + 1
-  local bytes = maps.size(map, from, to) + count * marks.OVERHEAD
+  local count, bytes = to - from + 1, maps.footprint(map, from, to)
   marks.count(string.sub(map.marks, from, from), -count, -bytes)
   marks.count(mark, count, bytes)
   map.marks = string.sub(map.marks, 1, from - 1) .. string.rep(mark, count) .. string.sub(map.marks, to + 1)
@@ -90,7 +94,6 @@ function maps.mark(map, from, to, mark)
 end
 
 local function save(map)
-  local count = #map.marks
   if not string.find(map.marks, '[^.]') then
     redis.call('HDEL', map.is_kept and keys.kept_chunks or keys.chunks, map.chunk)
     if map.is_sparse == 1 then
@@ -98,7 +101,7 @@ local function save(map)
     end
     map.indexes, map.ends, map.marks, map.is_sparse, queue.freed[#queue.freed + 1] = '', '', '', 0, map.chunk
   elseif map.is_sparse == 0 and map.wasted >= LEAST_WASTE
-    and 2 * map.wasted >= maps.size(map, 1, count) + count * marks.OVERHEAD then
+    and 2 * map.wasted >= maps.footprint(map, 1, #map.marks) then
     require('chunks.compaction').schedule(map)
   end
 

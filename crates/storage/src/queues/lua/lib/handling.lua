@@ -7,6 +7,7 @@ local maps = require 'chunks.maps'
 local marks = require 'chunks.marks'
 local queue = require 'queues.queue'
 local records = require 'chunks.records'
+local unpack_all = require 'unpack_all'
 
 local NO_ID = string.rep('\0', 16)
 local now, rules = clock.now, queue.rules
@@ -20,11 +21,8 @@ end
 
 -- Also returns the notes that exist for them, by name.
 local function read(packed)
-  local handlings, names, at = {}, {}, 1
-  while at <= #packed do
-    local handling
-    handling, at = layout.unpack(packed, at)
-    handlings[#handlings + 1] = handling
+  local handlings, names = unpack_all(layout, packed), {}
+  for _, handling in ipairs(handlings) do
     if handling.deduplication_id ~= '' then
       handling.for_queue, handling.for_group = memo_names(handling)
       names[#names + 1] = handling.for_queue
