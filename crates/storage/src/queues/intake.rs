@@ -102,12 +102,30 @@ impl Call for SendCall {
 }
 
 impl Outgoing {
-    fn may_leave_out_of_order(&self) -> bool {
+    fn needs_an_envelope(&self) -> bool {
         let handling = self.handling.as_ref();
         handling.is_some_and(|handling| {
             !handling.group.is_empty() || handling.delay + handling.deliver_at > 0
         })
     }
+}
+
+/// Also gives each message's id. Those that will be listed share no chunk with those that will not,
+/// so that their chunks can leave memory together with their entries in the ready list.
+fn pack(messages: &[&mut Outgoing]) -> (Vec<Chunk>, Vec<Uuid>) {
+    let pack_those = |have_envelopes, capacity| {
+        let those = messages.iter().filter(|message| message.needs_an_envelope() == have_envelopes);
+        let (chunks, ids) = Chunk::pack(those.map(|message| &message.record[..]), capacity);
+        (chunks, ids.into_iter())
+    };
+    let (mut chunks, mut listed) = pack_those(false, Capacity::InOrder);
+    let (others, mut enveloped) = pack_those(true, Capacity::Scattered);
+    chunks.extend(others);
+    let ids = messages.iter().filter_map(|message| match message.needs_an_envelope() {
+        true => enveloped.next(),
+        false => listed.next(),
+    });
+    (chunks, ids.collect())
 }
 
 impl QueueStore {
@@ -117,10 +135,7 @@ impl QueueStore {
         revision: Token,
         mut messages: Vec<&mut Outgoing>,
     ) -> Result<Option<Vec<Answer>>> {
-        let is_scattered = messages.iter().any(|message| message.may_leave_out_of_order());
-        let capacity = if is_scattered { Capacity::Scattered } else { Capacity::InOrder };
-        let (chunks, ids) =
-            Chunk::pack(messages.iter().map(|message| &message.record[..]), capacity);
+        let (chunks, ids) = pack(&messages);
         let handlings = messages.iter_mut().zip(&ids).filter_map(|(message, id)| {
             let handling = message.handling.as_deref_mut()?;
             (handling.id, handling.size) = (*id, message.record.len() as u32);

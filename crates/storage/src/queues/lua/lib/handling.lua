@@ -34,10 +34,11 @@ end
 
 -- Adds the message to `waiting` or `delayed` if it needs an envelope. Returns its id and sequence.
 local function accept(handling, waiting, delayed)
-  local due_at = math.max(now + handling.delay, handling.deliver_at)
-  if handling.group == '' and due_at == now then
+  -- As `needs_an_envelope` in intake.rs judged when it chose the message's chunk.
+  if handling.group == '' and handling.delay + handling.deliver_at == 0 then
     return { id = handling.id, sequence = 0 }
   end
+  local due_at = math.max(now + handling.delay, handling.deliver_at)
   local message = require('queues.envelope').listed(handling.id, handling.size, now, due_at)
   if handling.group ~= '' then
     message.group, message.sequence = handling.group, queue.next_serial()
