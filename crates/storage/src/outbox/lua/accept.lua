@@ -5,12 +5,14 @@
 --          id; the batch's number; its reason; the envelopes, packed, with their addresses here; the
 --          manifests, packed; the id and bytes of each chunk
 --   Reply  1 if the batch is here or has been, 0 if the mover must start again; nil if there is no queue
+local append = require 'queues.append'
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
 local manifest_layout = require 'layouts.manifest'
+local marks = require 'chunks.marks'
 local outbox = require 'outbox.outbox'
 local pass = require 'outbox.pass'
 local places = require 'queues.places'
@@ -44,16 +46,34 @@ local function adopt(message)
   end
 end
 
-redis.call('HSET', keys.chunks, unpack(ARGV, 8))
-for _, manifest in ipairs(unpack_all(manifest_layout, manifests)) do
-  records.admit(manifest)
+local function take_in(messages, chunks)
+  for _, manifest in ipairs(chunks) do
+    records.admit(manifest)
+  end
+  for _, message in ipairs(messages) do
+    adopt(message)
+  end
+  places.take_in(outbox.drop_copies(messages))
 end
 
-local messages = unpack_all(envelope, envelopes)
-for _, message in ipairs(messages) do
-  adopt(message)
+local function list(messages, chunks)
+  for _, manifest in ipairs(chunks) do
+    manifest.sent_at, manifest.due_at = clock.now, clock.now
+    marks.admit(manifest, marks.LISTED)
+  end
+  append(chunks)
+  queue.wakes = queue.wakes + #messages
 end
-places.take_in(outbox.drop_copies(messages))
+
+-- A message that a task has moved is as if newly sent, so without a group it needs no envelope.
+local messages, are_plain = unpack_all(envelope, envelopes), reason == outbox.MOVED
+for _, message in ipairs(messages) do
+  are_plain = are_plain and message.group == ''
+end
+local receive = are_plain and list or take_in
+
+redis.call('HSET', keys.chunks, unpack(ARGV, 8))
+receive(messages, unpack_all(manifest_layout, manifests))
 redis.call('HSET', keys.arrivals, lane_id, number)
 groups.review_and_save()
 return 1
