@@ -1,7 +1,10 @@
 //! What scripts leave of chunks, in cases that random histories seldom reach.
 
 use serde_json::json;
-use usher_domain::queues::{Delivery, Dialect, MessageState};
+use usher_domain::{
+    limits::MaxMessages,
+    queues::{Delivery, Dialect, MessageState},
+};
 
 use crate::{
     queues::QueueStore,
@@ -103,4 +106,17 @@ async fn a_purge_frees_its_part_of_a_chunk_that_dead_letters_share() {
         let state = if purges_dead { MessageState::Ready } else { MessageState::Dead };
         assert_eq!(queue.peek_all(state, 100).await.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_peek_goes_on_from_its_cursor_though_the_head_has_been_received() {
+    let store = TestStore::start().await;
+    let (queue, two) = (store.queue("orders", json!({})).await, MaxMessages::new(2).unwrap());
+    for body in ["a", "b", "c", "d"] {
+        queue.send_all(&[message(body)]).await;
+    }
+    let cursor = queue.peek(MessageState::Ready, two, None).await.unwrap().next_cursor;
+    queue.take(1, 60).await;
+    let page = queue.peek(MessageState::Ready, two, cursor.as_deref()).await.unwrap();
+    assert_eq!(Vec::from_iter(page.messages.iter().map(|one| &one.message_body)), ["c", "d"]);
 }

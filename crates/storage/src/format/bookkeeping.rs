@@ -66,6 +66,8 @@ layout! {
     pub struct Counts {
         /// Orders groups, turns and dead letters.
         pub serial: u64,
+        /// The ready list's entries are numbered, and this many have left its head.
+        pub first_entry: u64,
         /// Messages in the ready list, in runs, and in the outbox.
         pub listed: u64,
         pub in_runs: u64,

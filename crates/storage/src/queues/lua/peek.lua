@@ -18,7 +18,7 @@ end
 upkeep.run()
 queue.save()
 
--- A spot in the ready list is how many entries come before, times this, plus an index.
+-- A spot in the ready list is an entry's number, times this, plus an index.
 local SPOTS_PER_ENTRY = 256
 local state, limit, last_id = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
@@ -37,14 +37,18 @@ end
 
 local function ready_page()
   local returned, spot, grouped, count = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), limit + 1
-  local spans, gave_up_at = ready_list.spans(count, math.floor(spot / SPOTS_PER_ENTRY) + 1, spot % SPOTS_PER_ENTRY)
+  local function spot_of(rank, index)
+    return (queue.counts.first_entry + rank - 1) * SPOTS_PER_ENTRY + index
+  end
+  local ahead = math.max(0, spot - spot_of(1, 0))
+  local spans, gave_up_at = ready_list.spans(count, math.floor(ahead / SPOTS_PER_ENTRY) + 1, ahead % SPOTS_PER_ENTRY)
   local listed = ready.expand(spans)
   local ungrouped = ready.merge(ready.oldest_in(keys.returned, count, returned), listed, count)
   local candidates = ready.merge(ungrouped, ready.oldest_in(keys.grouped, count, grouped), count)
   local page, listed_left = fill_page(candidates), #listed
   for _, message in ipairs(page) do
     if message.entry then
-      spot, listed_left = (message.entry.rank - 1) * SPOTS_PER_ENTRY + string.byte(message.id, -1) + 1, listed_left - 1
+      spot, listed_left = spot_of(message.entry.rank, string.byte(message.id, -1) + 1), listed_left - 1
     elseif message.group == '' then
       returned = returned + 1
     else
@@ -52,7 +56,7 @@ local function ready_page()
     end
   end
   if gave_up_at and listed_left == 0 then
-    spot = (gave_up_at - 1) * SPOTS_PER_ENTRY
+    spot = spot_of(gave_up_at, 0)
   end
   return { envelope.pack_each(page), (#page < #candidates or gave_up_at ~= nil) and { returned, spot, grouped } }
 end

@@ -24,6 +24,7 @@ end
 -- Each returns how many it removed.
 function purge.live()
   local count = counts.listed + counts.in_runs + redis.call('HLEN', keys.envelopes)
+  counts.first_entry = counts.first_entry + redis.call('LLEN', keys.ready)
   redis.call('UNLINK', keys.chunks, keys.maps, keys.ready, keys.runs, keys.run_ends, keys.envelopes, keys.returned,
     keys.delayed, keys.in_flight, keys.grouped, keys.lines, keys.ring, keys.busy, keys.foreign_dead, keys.memos,
     keys.memo_expiry)

@@ -70,6 +70,7 @@ queue.savers[#queue.savers + 1] = function()
   end
   if spent > 0 then
     redis.call('LTRIM', keys.ready, string.format('%d', spent), '-1')
+    queue.counts.first_entry = queue.counts.first_entry + spent
     if queue.counts.listed == 0 and spent < ready_list.length and redis.call('EXISTS', keys.ready) == 1 then
       queue.needs_tending(require('clock').now)
     end

@@ -48,6 +48,7 @@ local function lease_page(page, wanted, token, hidden_until)
     redis.call('ZADD', keys.run_ends, unpack(ends))
     redis.call('LTRIM', keys.ready, string.format('%d', #fields / 2), '-1')
     counts.listed, counts.in_runs = counts.listed - leased, counts.in_runs + leased
+    counts.first_entry = counts.first_entry + #fields / 2
   end
   return #fields / 2, leased
 end
