@@ -19,14 +19,14 @@ local format_1 = {
   FIRST_CURSOR = struct.pack(CURSOR, 1, 0, 0),
   -- In the order of `OLD_PARTS` in mod.rs. The last four have names that format 2 uses too.
   keys = {
-    records = KEYS[33],
-    dead_records = KEYS[34],
-    guests = KEYS[35],
-    outbox = KEYS[36],
-    ready = KEYS[37],
-    envelopes = KEYS[38],
-    dead_envelopes = KEYS[39],
-    arrivals = KEYS[40],
+    records = KEYS[40],
+    dead_records = KEYS[41],
+    guests = KEYS[42],
+    outbox = KEYS[43],
+    ready = KEYS[44],
+    envelopes = KEYS[45],
+    dead_envelopes = KEYS[46],
+    arrivals = KEYS[47],
   },
 }
 local old = format_1.keys

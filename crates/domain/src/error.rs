@@ -37,6 +37,8 @@ pub enum ErrorKind {
     /// The store did not answer, so a write may or may not have happened.
     Unavailable,
     StoreFull,
+    /// The call needs the spill store, which is away or has lost an object.
+    SpillUnavailable,
     Overloaded,
     Internal,
 }
@@ -52,6 +54,7 @@ impl ErrorKind {
             self,
             Self::Unavailable
                 | Self::StoreFull
+                | Self::SpillUnavailable
                 | Self::Overloaded
                 | Self::RoomFull
                 | Self::RateLimited

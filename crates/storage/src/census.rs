@@ -28,6 +28,8 @@ pub struct Census {
     pub reaper_lag: Duration,
     pub memory_used: u64,
     pub memory_cap: Option<u64>,
+    /// Of all spill objects.
+    pub spilled_bytes: u64,
 }
 
 impl Store {
@@ -43,7 +45,8 @@ impl Store {
             )
         }));
         let (memory_used, memory_cap) = (self.redis().memory_used(), self.redis().memory_cap());
-        let mut census = Census { memory_used, memory_cap, ..Census::default() };
+        let spilled_bytes = if self.spill().is_ok() { self.spilled_bytes().await? } else { 0 };
+        let mut census = Census { memory_used, memory_cap, spilled_bytes, ..Census::default() };
         let mut ranked: [Vec<(Reverse<u64>, String)>; 3] = Default::default();
         for reply in replies.await? {
             let [lag, kinds @ ..] = reply.fields::<4>()?;

@@ -91,6 +91,7 @@ impl Store {
                 _ if was_emptied => {
                     tracing::error!("the store has lost its data; going on with what is left");
                     // If this fails, the next round finds the record missing again.
+                    let _ = self.claim_spill_again().await;
                     let _ = migrations::migrate(redis, secret).await;
                 }
                 Ok(()) | Err(OpenError::Call(_)) => {}

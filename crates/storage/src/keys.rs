@@ -14,7 +14,7 @@ use crate::redis::{Key, reply::unexpected};
 /// Where scripts publish; see `lua/hints.lua`.
 pub const HINTS_CHANNEL: &str = "usher:hints";
 
-/// The layout version and the secret's fingerprint.
+/// The layout version, the secret's fingerprint, and the id of the spill store.
 pub const STORE: &str = "usher:{admin}:store";
 pub const TENANTS: &str = "usher:{admin}:tenants";
 pub const API_KEYS: &str = "usher:{admin}:api-keys";
@@ -25,12 +25,12 @@ const CHUNKS: &str = "chunks";
 const LONGEST_PART: usize = "dead_envelopes".len();
 
 /// How many of a queue's keys, from the first, `send_listed.lua` may touch.
-pub const LISTED_SEND_KEYS: usize = 7;
+pub const LISTED_SEND_KEYS: usize = 8;
 
 /// The same for `consume.lua`, which needs none of the outbox's.
-pub const CONSUME_KEYS: usize = 27;
+pub const CONSUME_KEYS: usize = 33;
 
-const QUEUE_PARTS: [&str; 27] = [
+const QUEUE_PARTS: [&str; 32] = [
     "meta",
     CHUNKS,
     "ready",
@@ -40,6 +40,11 @@ const QUEUE_PARTS: [&str; 27] = [
     "sparse",
     "kept_chunks",
     "kept_maps",
+    "front",
+    "pages",
+    "spillable",
+    "objects",
+    "object_times",
     "envelopes",
     "returned",
     "delayed",
@@ -154,8 +159,14 @@ impl Kind {
             Key::from(text.split().freeze())
         });
         let catalog = iter::once_with(move || self.catalog(tenant, partition));
-        let fence = (self == Self::Lock).then(|| format!("usher:{partition}:fence"));
-        shared.into_iter().map(Key::from).chain(own).chain(catalog.chain(fence).map(Key::from))
+        let memory = (self == Self::Queue).then(|| memory_ranking(partition));
+        let last = iter::once(self).filter_map(move |kind| match kind {
+            Self::Queue => Some(spill_total(partition)),
+            Self::Room => None,
+            Self::Lock => Some(format!("usher:{partition}:fence")),
+        });
+        let (before, after) = (shared.into_iter().chain(memory), catalog.chain(last));
+        before.map(Key::from).chain(own).chain(after.map(Key::from))
     }
 
     /// One of the thing's own keys.
@@ -197,6 +208,15 @@ pub fn owner_of(key: &str) -> Option<(TenantId, String)> {
 
 pub fn due(partition: Partition) -> String {
     format!("usher:{partition}:due")
+}
+
+/// The partition's queues that hold enough memory to be worth spilling.
+pub fn memory_ranking(partition: Partition) -> String {
+    format!("usher:{partition}:queues-by-memory")
+}
+
+pub fn spill_total(partition: Partition) -> String {
+    format!("usher:{partition}:spill-total")
 }
 
 /// Never written. A slot that is migrating refuses a script that declares a missing key before
@@ -254,7 +274,9 @@ mod tests {
             include_str!("locks/lua/lib/keys.lua"),
         ];
         for (kind, lua) in Kind::ALL.into_iter().zip(files) {
-            let parts = [&["due", "usage", "ranking"], kind.parts(), &["catalog"]].concat();
+            let shared = ["due", "usage", "ranking", "memory_ranking"];
+            let shared = &shared[..if kind == Kind::Queue { 4 } else { 3 }];
+            let parts = [shared, kind.parts(), &["catalog"]].concat();
             for (part, position) in parts.iter().zip(2..) {
                 assert!(lua.contains(&format!("  {part} = KEYS[{position}],")), "{part}");
             }
@@ -270,6 +292,6 @@ mod tests {
 
     #[test]
     fn the_partition_hash_is_stable() {
-        assert_eq!(orders()[4].as_str(), Some("tenant:123456789012:{p16}:queue:orders:meta"));
+        assert_eq!(orders()[5].as_str(), Some("tenant:123456789012:{p16}:queue:orders:meta"));
     }
 }

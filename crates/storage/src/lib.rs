@@ -19,6 +19,7 @@ mod redis;
 pub mod rooms;
 mod sealer;
 mod secret;
+mod spill;
 mod store;
 pub mod tenants;
 #[cfg(test)]
@@ -37,4 +38,8 @@ pub use redis::{
 };
 pub use sealer::{Layout, Sealer};
 pub use secret::{Secret, Signer};
+pub use spill::{
+    ObjectId, Shortage, SpillSettings, SpillStatus, SpillUrl, Spilled, StoreDisk, Survey,
+    restore_spill,
+};
 pub use store::{OpenError, Store, TenantStore};

@@ -8,6 +8,7 @@ use crate::{
         chunk::Manifest,
         envelope::Envelope,
         layout::Layout,
+        spill::{PageEntry, SpillObject},
     },
     queues::{Answer, Handling, ReceiptRange, Receiver},
 };
@@ -24,7 +25,8 @@ const FILES: &[(&str, &str)] = files! {
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys";
     "migrations." in "../../../migrations/0002-chunks/": "format_1";
-    "chunks." in "chunks/lua/lib/": "compaction", "enclose", "kept", "maps", "marks", "records";
+    "chunks." in "chunks/lua/lib/": "compaction", "enclose", "fetch", "kept", "maps", "marks", "records", "wanted";
+    "spill." in "spill/lua/lib/": "find_pages", "objects", "pages", "spilled_maps";
     "outbox." in "outbox/lua/lib/": "lanes", "outbox", "pass";
     "queues." in "queues/lua/lib/": "append", "attempts", "dead", "delete", "deliveries", "envelope", "exhaustion",
         "groups", "handling", "intake", "keys", "lease", "memos", "new_run", "places", "purge", "queue", "ranges", "ready",
@@ -47,10 +49,12 @@ pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ("layouts.eras", Eras::lua_module()),
         ("layouts.handling", Handling::lua_module()),
         ("layouts.manifest", Manifest::lua_module()),
+        ("layouts.page_entry", PageEntry::lua_module()),
         ("layouts.ready_entry", ReadyEntry::lua_module()),
         ("layouts.receipt_range", ReceiptRange::lua_module()),
         ("layouts.receiver", Receiver::lua_module()),
         ("layouts.run", Run::lua_module()),
+        ("layouts.spill_object", SpillObject::lua_module()),
     ];
     let files = FILES.iter().chain(&[("clock", CLOCK)]);
     files.map(|(name, code)| (*name, (*code).to_owned())).chain(layouts).collect()

@@ -2,7 +2,7 @@
 
 use std::{
     hash::{Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -19,6 +19,7 @@ use crate::{
     queues,
     redis::connection::{Connection, Outage, unanswered},
     rooms,
+    spill::Spill,
     tenants::Meters,
     wake_ups,
 };
@@ -41,6 +42,18 @@ pub enum OpenError {
     OlderLayout { found: usize },
     #[error("USHER_SECRET is not the secret that this store was set up with")]
     OtherSecret,
+    #[error(
+        "the store keeps its backlogs in a spill store, in a folder named {id}, and USHER_SPILL_URL \
+         is not set. Set it as on the other servers. To do without one, run `usher replace-spill`"
+    )]
+    NoSpill { id: String },
+    #[error(
+        "{url} is not this store's spill store: it has no {id}/owner. Mount it, correct \
+         USHER_SPILL_URL, or copy that folder there. If the folder is lost, run `usher replace-spill`"
+    )]
+    OtherSpill { url: String, id: String },
+    #[error("cannot use the spill store: {0}")]
+    Spill(String),
     #[error("cannot run the embedded store: {0}")]
     Embedded(String),
     #[error("cannot back up the store: {0}")]
@@ -64,6 +77,8 @@ pub(crate) struct Shared {
     pub parking: Parking,
     pub alarms: Alarms,
     pub meters: Meters,
+    /// Unset if the server has no spill store.
+    pub spill: OnceLock<Arc<Spill>>,
     pub queues: queues::Shared,
     pub rooms: rooms::Shared,
     pub locks: locks::Shared,
@@ -83,6 +98,7 @@ impl Store {
             parking: Parking::default(),
             alarms: Alarms::default(),
             meters: Meters::default(),
+            spill: OnceLock::new(),
             queues: queues::Shared::new(secret),
             rooms: rooms::Shared::default(),
             locks: locks::Shared::new(secret),

@@ -50,6 +50,7 @@ fn status_and_code(kind: ErrorKind) -> (StatusCode, &'static str) {
         K::Internal => (S::INTERNAL_SERVER_ERROR, "internal"),
         K::Unavailable => (S::SERVICE_UNAVAILABLE, "store_unavailable"),
         K::StoreFull => (S::SERVICE_UNAVAILABLE, "store_full"),
+        K::SpillUnavailable => (S::SERVICE_UNAVAILABLE, "spill_unavailable"),
         K::Overloaded => (S::SERVICE_UNAVAILABLE, "overloaded"),
     }
 }

@@ -115,7 +115,9 @@ impl From<Error> for Fault {
             K::RateLimited => Code::RequestThrottled,
             K::MissingScope => Code::AccessDenied,
             K::Unauthorized | K::TenantInactive | K::TenantNotFound => Code::InvalidClientTokenId,
-            K::Unavailable | K::StoreFull | K::Overloaded => Code::ServiceUnavailable,
+            K::Unavailable | K::StoreFull | K::SpillUnavailable | K::Overloaded => {
+                Code::ServiceUnavailable
+            }
             K::Internal => Code::InternalFailure,
             _ => Code::InvalidParameterValue,
         };

@@ -41,7 +41,8 @@ pub struct QueueTotals {
     /// Dropped by retention.
     pub expired: u64,
     pub dead_lettered: u64,
-    /// Put among the dead letters because their stored bytes were damaged.
+    /// Put among the dead letters because their stored bytes were damaged, or dropped with a spill
+    /// object that was given up on.
     pub damaged: u64,
 }
 
@@ -56,6 +57,10 @@ pub struct QueueStats {
     pub dead: u64,
     /// How long the oldest ready message has been due; 0 when none is ready.
     pub oldest_age_seconds: u64,
+    /// What the queue counts toward its tenant's `maxStoredBytes`.
+    pub stored_bytes: u64,
+    /// The part of that which is in the spill store, and not in memory.
+    pub spilled_bytes: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]

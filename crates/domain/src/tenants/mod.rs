@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     key::{Key, KeyId, NewKey, Scope},
-    quota::{LimitChanges, Limits, Resource, Usage},
+    quota::{Capacity, LimitChanges, Limits, Resource, Usage},
 };
 use crate::{nullable, values::checked_text};
 

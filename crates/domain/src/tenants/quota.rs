@@ -8,7 +8,7 @@ use crate::{
     nullable,
 };
 
-const STORED_BYTES_WITH_NO_CAP: u64 = 256 * MIB as u64;
+const MEMORY_WITH_NO_CAP: u64 = 256 * MIB as u64;
 
 /// What a tenant's calls add to the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,10 +17,20 @@ pub enum Resource {
     Queues,
     Rooms,
     Locks,
+    /// The part of `Bytes` that is not spilled.
+    Memory,
+}
+
+/// What all tenants share, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Capacity {
+    /// `None` if the store has no cap.
+    pub memory: Option<u64>,
+    pub spill: u64,
 }
 
 impl Resource {
-    pub const ALL: [Self; 4] = [Self::Bytes, Self::Queues, Self::Rooms, Self::Locks];
+    pub const ALL: [Self; 5] = [Self::Bytes, Self::Queues, Self::Rooms, Self::Locks, Self::Memory];
 
     pub fn limit_name(self) -> &'static str {
         match self {
@@ -28,6 +38,7 @@ impl Resource {
             Self::Queues => "maxQueues",
             Self::Rooms => "maxRooms",
             Self::Locks => "maxLocks",
+            Self::Memory => "maxMemoryBytes",
         }
     }
 }
@@ -39,8 +50,12 @@ pub struct Limits {
     pub max_rooms: Allowance,
     /// Held or awaited at once.
     pub max_locks: Allowance,
-    /// `null` is a quarter of the store's memory cap, or 256 MiB where it has none.
+    /// In memory and spilled together. `null` is a quarter of the store's memory cap (256 MiB where
+    /// it has none) and a quarter of `USHER_SPILL_MB`.
     pub max_stored_bytes: Option<u64>,
+    /// In memory. `null` is a quarter of the store's memory cap (256 MiB where it has none); or, if
+    /// nothing is spilled, the same as `maxStoredBytes`.
+    pub max_memory_bytes: Option<u64>,
     /// Long polls and lock waits, on each server.
     pub max_waits: Allowance,
     /// On each server.
@@ -48,12 +63,16 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn of(&self, resource: Resource, store_memory_cap: Option<u64>) -> u64 {
+    pub fn of(&self, resource: Resource, capacity: Capacity) -> u64 {
+        let share_of_memory = capacity.memory.map_or(MEMORY_WITH_NO_CAP, |cap| cap / 4);
+        let stored = self.max_stored_bytes.unwrap_or(share_of_memory + capacity.spill / 4);
         match resource {
-            Resource::Bytes => self
-                .max_stored_bytes
-                .or(store_memory_cap.map(|cap| cap / 4))
-                .unwrap_or(STORED_BYTES_WITH_NO_CAP),
+            Resource::Bytes => stored,
+            Resource::Memory => self.max_memory_bytes.unwrap_or(if capacity.spill > 0 {
+                share_of_memory
+            } else {
+                stored
+            }),
             Resource::Queues => self.max_queues.get().into(),
             Resource::Rooms => self.max_rooms.get().into(),
             Resource::Locks => self.max_locks.get().into(),
@@ -78,6 +97,9 @@ pub struct LimitChanges {
     #[schema(value_type = Option<u64>)]
     pub max_stored_bytes: Option<Option<u64>>,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
+    pub max_memory_bytes: Option<Option<u64>>,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Allowance>)]
     pub max_waits: Option<Option<Allowance>>,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
@@ -93,6 +115,7 @@ impl LimitChanges {
             max_rooms: self.max_rooms.flatten().unwrap_or(Allowance::of::<1000>()),
             max_locks: self.max_locks.flatten().unwrap_or(Allowance::of::<100_000>()),
             max_stored_bytes: self.max_stored_bytes.flatten(),
+            max_memory_bytes: self.max_memory_bytes.flatten(),
             max_waits: self.max_waits.flatten().unwrap_or(Allowance::of::<20_000>()),
             requests_per_second: self
                 .requests_per_second
@@ -113,6 +136,10 @@ pub struct Usage {
     pub stored_bytes: u64,
     /// The limit on `storedBytes` that applies now.
     pub max_stored_bytes: u64,
+    /// The part of `storedBytes` that is not spilled.
+    pub memory_bytes: u64,
+    /// The limit on `memoryBytes` that applies now.
+    pub max_memory_bytes: u64,
     /// Parked on the server that answers.
     pub waits: u32,
 }

@@ -2,8 +2,17 @@
 
 use uuid::Uuid;
 
-use super::{chunk::ChunkId, layout::layout};
+use super::{
+    chunk::ChunkId,
+    layout::{Layout, layout},
+    spill::Location,
+};
 use crate::redis::reply::Token;
+
+/// What the store needs for a message besides its record; `OVERHEAD` in marks.lua is the same.
+pub const OVERHEAD_BYTES: u32 = 160;
+/// One of the marks in marks.lua.
+const LISTED: u8 = b'L';
 
 layout! {
     /// One entry of the ready list: a chunk's manifest, and the times that its messages share.
@@ -13,6 +22,30 @@ layout! {
         pub ends: Vec<u8>,
         pub sent_at: u64,
         pub due_at: u64,
+    }
+}
+
+impl ReadyEntry {
+    /// The index and size of each record.
+    pub fn records(&self) -> impl Iterator<Item = (u8, u32)> {
+        let ends = self.ends.as_chunks().0.iter().map(|end| u32::from_be_bytes(*end));
+        let sizes = ends.scan(0, |last, end| Some(end.wrapping_sub(std::mem::replace(last, end))));
+        self.indexes.iter().copied().zip(sizes)
+    }
+
+    /// The same entry, with these records in place of its own.
+    pub fn with_records(&self, records: impl IntoIterator<Item = (u8, u32)>) -> Self {
+        let (mut indexes, mut ends, mut end) = (Vec::new(), Vec::new(), 0_u32);
+        for (index, size) in records {
+            end += size;
+            indexes.push(index);
+            ends.extend(end.to_be_bytes());
+        }
+        Self { indexes, ends, ..*self }
+    }
+
+    pub fn counted_bytes(&self) -> u64 {
+        self.records().map(|(_, size)| u64::from(size + OVERHEAD_BYTES)).sum()
     }
 }
 
@@ -31,6 +64,25 @@ layout! {
         pub is_listed: bool,
         /// Whether it waits for compaction.
         pub is_sparse: bool,
+        /// Whether it is in `spillable`.
+        pub is_spillable: bool,
+        /// A `Location` if the chunk is spilled; else empty. A spilled chunk has a map, unless its
+        /// entry in the ready list is paged out with it.
+        pub location: Vec<u8>,
+    }
+}
+
+impl ChunkMap {
+    /// For an entry that is coming back to the ready list without its chunk.
+    pub fn paged_in(entry: &ReadyEntry, location: Location) -> Self {
+        Self {
+            indexes: entry.indexes.clone(),
+            ends: entry.ends.clone(),
+            marks: vec![LISTED; entry.indexes.len()],
+            is_listed: true,
+            location: location.packed(),
+            ..Self::default()
+        }
     }
 }
 
@@ -75,6 +127,12 @@ layout! {
         pub live_bytes: u64,
         pub dead_bytes: u64,
         pub outbox_bytes: u64,
+        /// How much of each of those is not in memory.
+        pub live_spilled: u64,
+        pub dead_spilled: u64,
+        pub outbox_spilled: u64,
+        /// How many pages of the ready list are out.
+        pub pages: u64,
         /// Chunks that a purge may not simply unlink.
         pub kept: u64,
         /// How often the live messages, and the dead letters, were purged.

@@ -4,7 +4,7 @@
 //! records. A record's *address* is its chunk's id followed by its index, and so is a UUIDv7.
 //! Indexes rise but may have gaps, so that a chunk can lose records and keep its id.
 
-use bytes::{BufMut, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 use usher_domain::limits::KIB;
 use uuid::Uuid;
 
@@ -54,6 +54,11 @@ pub fn address(chunk: ChunkId, index: u8) -> Uuid {
 pub fn split_address(address: Uuid) -> (ChunkId, u8) {
     let [chunk @ .., index] = address.into_bytes();
     (chunk, index)
+}
+
+/// When the server that packed a chunk did so, in milliseconds on its own clock.
+pub fn time_of(chunk: ChunkId) -> u64 {
+    (&chunk[..]).get_uint(6)
 }
 
 fn checksum(address: Uuid, record: &[u8]) -> u32 {

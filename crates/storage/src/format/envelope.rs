@@ -4,7 +4,7 @@
 use uuid::Uuid;
 
 use super::{
-    bookkeeping::Run,
+    bookkeeping::{ReadyEntry, Run},
     chunk::{address, split_address},
     layout::layout,
 };
@@ -60,6 +60,12 @@ impl Envelope {
             hidden_until: run.hidden_until,
             ..Self::default()
         }
+    }
+
+    /// The same for one that is listed.
+    pub fn listed(entry: &ReadyEntry, index: u8) -> Self {
+        let id = address(entry.chunk, index);
+        Self { id, address: id, sent_at: entry.sent_at, due_at: entry.due_at, ..Self::default() }
     }
 
     pub fn is_hidden(&self) -> bool {

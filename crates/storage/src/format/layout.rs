@@ -19,6 +19,10 @@ pub trait Layout: Sized {
     fn put(&self, output: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Option<Self>;
 
+    fn packed(&self) -> Vec<u8> {
+        pack_all([self])
+    }
+
     fn unpack(mut input: &[u8]) -> Option<Self> {
         Self::take(&mut input).filter(|_| input.is_empty())
     }
@@ -46,6 +50,11 @@ pub fn pack_all<'a, T: Layout + 'a>(values: impl IntoIterator<Item = &'a T>) -> 
     let mut output = Vec::new();
     values.into_iter().for_each(|value| value.put(&mut output));
     output
+}
+
+/// The opposite of [`pack_all`].
+pub fn unpack_all<T: Layout>(mut input: &[u8]) -> Option<Vec<T>> {
+    std::iter::from_fn(|| (!input.is_empty()).then(|| T::take(&mut input))).collect()
 }
 
 macro_rules! layout {

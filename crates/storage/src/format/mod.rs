@@ -4,5 +4,7 @@ pub mod bookkeeping;
 pub mod chunk;
 pub mod envelope;
 pub mod layout;
+pub mod page;
 pub mod record;
 pub mod settings;
+pub mod spill;

@@ -9,7 +9,7 @@ use usher_domain::{
     queues::{DeduplicationId, Message, MessageAttributes, NewMessage, SequenceNumber},
 };
 
-use super::envelope::Envelope;
+use super::{chunk::Unreadable, envelope::Envelope};
 use crate::redis::reply::to_json;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -53,9 +53,13 @@ pub fn decode(envelope: &Envelope, record: &[u8], is_fifo: bool) -> Option<Messa
     Some(join(envelope, extras, body, is_fifo))
 }
 
-/// All that can be shown of a message whose record cannot be read.
-pub fn damaged(envelope: &Envelope, is_fifo: bool) -> Message {
-    Message { damaged: true, ..join(envelope, Extras::default(), "", is_fifo) }
+/// For a peek, which shows what it can of a message whose record cannot be read.
+pub fn show(envelope: &Envelope, record: Result<Bytes, Unreadable>, is_fifo: bool) -> Message {
+    let message = record.ok().and_then(|record| decode(envelope, &record, is_fifo));
+    message.unwrap_or_else(|| Message {
+        damaged: true,
+        ..join(envelope, Extras::default(), "", is_fifo)
+    })
 }
 
 fn join(envelope: &Envelope, extras: Extras, body: &str, is_fifo: bool) -> Message {

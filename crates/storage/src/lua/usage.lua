@@ -4,7 +4,7 @@ local usage = {
   MEMO_BYTES = 250,
 }
 
--- `what` is 'bytes', 'queues', 'rooms' or 'locks'.
+-- `what` is 'bytes', 'spilled' (which is a part of those), 'queues', 'rooms' or 'locks'.
 function usage.add(key, what, amount)
   if amount ~= 0 and redis.call('HINCRBY', key, what, amount) == 0 then
     redis.call('HDEL', key, what)

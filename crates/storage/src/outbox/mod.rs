@@ -88,6 +88,7 @@ struct Batch {
     name: [Value; 2],
     reason: Value,
     envelopes: Vec<Envelope>,
+    may_be_spilled: bool,
 }
 
 struct Visit<'a> {
@@ -141,13 +142,18 @@ impl Visit<'_> {
     ) -> Result<Option<Batch>> {
         let mut args = vec![self.target_name(), u32::from(will_carry).into()];
         args.extend(arrived.into_iter().flatten());
-        let [verdict, lane, number, reason, envelopes] =
+        let [verdict, lane, number, reason, envelopes, may_be_spilled] =
             self.source.run(script!("lua/advance.lua"), args).await?.fields_or_nil()?;
         let name = [lane.0, number.0];
         match &verdict.bytes()?[..] {
             b"batch" => {
                 let envelopes = envelopes.rows(|[envelope]| envelope.unpack())?;
-                Ok(Some(Batch { name, reason: reason.0, envelopes }))
+                Ok(Some(Batch {
+                    name,
+                    reason: reason.0,
+                    envelopes,
+                    may_be_spilled: may_be_spilled.flag()?,
+                }))
             }
             b"spent" => self.close(name).await.map(|()| None),
             b"more" | b"empty" => Ok(None),
@@ -157,6 +163,13 @@ impl Visit<'_> {
 
     /// Returns whether the target has the batch.
     async fn deliver(&self, pass: &Value, mut batch: Batch) -> Result<bool> {
+        // Settling the batch frees as much memory as it takes in the target, unless it is spilled.
+        let spilled = batch.envelopes.iter().filter(|_| batch.may_be_spilled);
+        let _room = self
+            .source
+            .tenant()
+            .reserve_to_drain(spilled.map(|one| u64::from(one.size)).sum())
+            .await?;
         let addresses: Vec<_> = batch.envelopes.iter().map(|envelope| envelope.address).collect();
         let records = self.source.read_records(&addresses, &mut Chunks::default()).await?;
         if records.contains(&Err(Unreadable::Damaged)) {

@@ -50,7 +50,7 @@ impl QueueStore {
         let (verdicts, deletes) = self.open_to_delete(handles, dialect);
         // This runs even with no genuine receipt, so that a missing queue is reported as such.
         let call = ConsumeCall { deletes, receive: None };
-        let consumed = self.shared().consumers.submit(self.store(), self, call).await?;
+        let consumed = self.submit_consume(call).await?;
         Ok(verdicts.with_outcomes(&consumed.outcomes))
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::timeout;
 use usher_domain::{
     Result, limits,
@@ -15,7 +16,7 @@ use super::{
 use crate::{
     chunks::Chunks,
     format::{
-        chunk::Chunk,
+        chunk::Unreadable,
         envelope::Envelope,
         layout::{layout, pack_all},
     },
@@ -72,6 +73,11 @@ pub struct Consumed {
     pub in_flight: u32,
     /// The queue's target, if the script made dead letters for it.
     pub dead_lettered_to: Option<QueueName>,
+    /// Whether the next listed messages are paged out, or soon will be.
+    pub is_front_low: bool,
+    /// Set if `leased` still lacks its records, because some are spilled. Each caller fetches its
+    /// own, so that a slow spill store does not hold up the queue's other calls.
+    pub unread: Option<Box<Chunks>>,
 }
 
 impl Call for ConsumeCall {
@@ -115,11 +121,15 @@ impl QueueStore {
             enclosed,
             freed,
             target,
+            is_front_low,
         ] = self.evaluate(script).await?.fields()?;
 
         let (generation, default_wait) = (generation.array()?, default_wait.int()?);
         let (more_may_be_ready, in_flight) = (more.flag()?, in_flight.int()?);
-        let dead_lettered_to = target.parse_optional()?;
+        let (dead_lettered_to, is_front_low) = (target.parse_optional()?, is_front_low.flag()?);
+        if is_front_low {
+            self.read_ahead();
+        }
         let mut outcomes = receipts.outcomes(refusals)?.into_iter();
         let (mut counts, mut envelopes) =
             (counts.bytes()?.into_iter(), read_deliveries(deliveries)?);
@@ -133,33 +143,54 @@ impl QueueStore {
                 more_may_be_ready,
                 in_flight,
                 dead_lettered_to: dead_lettered_to.clone(),
+                is_front_low,
+                unread: None,
             }
         });
         let mut consumed: Vec<_> = consumed.collect();
 
         freed.bytes()?.as_chunks().0.iter().for_each(|id| self.chunk_cache().remove(*id));
-        self.fill(&mut consumed, generation, read_chunks(enclosed)?).await?;
+        self.fill(&mut consumed, read_chunks(enclosed)?).await?;
         Ok(consumed)
     }
 
-    /// Gives the callers their messages' records.
-    async fn fill(
-        &self,
-        all: &mut [Consumed],
-        generation: Token,
-        mut chunks: Chunks,
-    ) -> Result<()> {
+    /// Gives the callers their messages' records, unless those are spilled.
+    async fn fill(&self, all: &mut [Consumed], mut chunks: Chunks) -> Result<()> {
         let addresses: Vec<_> = all.iter().flat_map(|one| one.leased.addresses()).collect();
-        let mut records = self.read_records(&addresses, &mut chunks).await?.into_iter();
-        let mut unreadable = Vec::new();
+        let mut records = self.read_unspilled(&addresses, &mut chunks).await?.into_iter();
         for consumed in all {
-            let before = unreadable.len();
-            unreadable.extend(consumed.leased.fill(&mut records));
-            // What a damaged message held back is free once it is set aside.
-            consumed.more_may_be_ready |= unreadable.len() > before;
+            consumed.unread = chunks.if_any_is_spilled(consumed.leased.addresses()).map(Box::new);
+            if consumed.unread.is_some() {
+                records.by_ref().take(consumed.leased.addresses().count()).for_each(drop);
+            } else {
+                consumed.fill(&mut records).await?;
+            }
         }
+        Ok(())
+    }
+
+    /// Joins the queue's next script, and reads any records that are spilled.
+    pub(super) async fn submit_consume(&self, call: ConsumeCall) -> Result<Consumed> {
+        let mut consumed = self.shared().consumers.submit(self.store(), self, call).await?;
+        if let Some(mut chunks) = consumed.unread.take() {
+            let addresses: Vec<_> = consumed.leased.addresses().collect();
+            let records = Box::pin(self.read_records(&addresses, &mut chunks)).await?;
+            consumed.fill(&mut records.into_iter()).await?;
+        }
+        Ok(consumed)
+    }
+}
+
+impl Consumed {
+    async fn fill(
+        &mut self,
+        records: &mut impl Iterator<Item = Result<Bytes, Unreadable>>,
+    ) -> Result<()> {
+        let unreadable = self.leased.fill(records);
         if !unreadable.is_empty() {
-            Box::pin(self.set_aside(generation, &unreadable)).await?;
+            // What a damaged message held back is free once it is set aside.
+            self.more_may_be_ready = true;
+            Box::pin(self.leased.set_aside(&unreadable)).await?;
         }
         Ok(())
     }
@@ -182,8 +213,8 @@ fn read_deliveries(deliveries: Reply) -> Result<impl Iterator<Item = Envelope>> 
 fn read_chunks(enclosed: Reply) -> Result<Chunks> {
     let mut chunks = Chunks::default();
     for pair in enclosed.list()? {
-        let [id, bytes] = pair.fields()?;
-        chunks.add(Chunk { id: id.array()?, bytes: bytes.bytes()? });
+        let [id, found] = pair.fields()?;
+        chunks.add_reply(id.array()?, found)?;
     }
     Ok(chunks)
 }

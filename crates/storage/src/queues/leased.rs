@@ -54,6 +54,20 @@ impl Leased {
         unreadable.collect()
     }
 
+    /// For leased messages whose records could not be read.
+    pub(super) async fn set_aside(&self, envelopes: &[Envelope]) -> Result<()> {
+        let args = vec![receipts(self.generation, envelopes)];
+        let reply = self.queue.run(script!("lua/set_aside.lua"), args);
+        let Some(ids) = if_found(reply.await)? else { return Ok(()) };
+        for message_id in ids.rows(|[id]| id.array().map(Uuid::from_bytes))? {
+            tracing::error!(
+                tenant = %self.queue.tenant.id, queue = %self.queue.name, %message_id,
+                "a message is damaged in the store; it was put among the queue's dead letters"
+            );
+        }
+        Ok(())
+    }
+
     pub fn deliver(mut self) -> Vec<Delivery> {
         let (envelopes, messages) =
             (std::mem::take(&mut self.envelopes), std::mem::take(&mut self.messages));
@@ -75,21 +89,6 @@ impl Drop for Leased {
             // If this fails, the messages still return when their timeout ends.
             let _ = queue.run(script!("lua/give_back.lua"), vec![receipts]).await;
         });
-    }
-}
-
-impl QueueStore {
-    /// For leased messages whose records could not be read.
-    pub(super) async fn set_aside(&self, generation: Token, envelopes: &[Envelope]) -> Result<()> {
-        let reply = self.run(script!("lua/set_aside.lua"), vec![receipts(generation, envelopes)]);
-        let Some(ids) = if_found(reply.await)? else { return Ok(()) };
-        for message_id in ids.rows(|[id]| id.array().map(Uuid::from_bytes))? {
-            tracing::error!(
-                tenant = %self.tenant.id, queue = %self.name, %message_id,
-                "a message is damaged in the store; it was put among the queue's dead letters"
-            );
-        }
-        Ok(())
     }
 }
 

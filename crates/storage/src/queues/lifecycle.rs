@@ -66,7 +66,8 @@ impl QueueStore {
             counts,
             lanes,
         ] = self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
-        let Counts { sent, deleted, expired, dead_lettered, damaged, .. } = counts.unpack()?;
+        let counts: Counts = counts.unpack()?;
+        let Counts { sent, deleted, expired, dead_lettered, damaged, .. } = counts;
         let queue = Queue {
             totals: QueueTotals { sent, deleted, expired, dead_lettered, damaged },
             outbox: lanes.rows(|[lane]| outbox::read_lane(lane))?,
@@ -80,6 +81,8 @@ impl QueueStore {
                 in_flight: in_flight.int()?,
                 dead: dead.int()?,
                 oldest_age_seconds: age.int::<u64>()? / 1000,
+                stored_bytes: counts.live_bytes + counts.dead_bytes + counts.outbox_bytes,
+                spilled_bytes: counts.live_spilled + counts.dead_spilled + counts.outbox_spilled,
             },
         };
         Ok((queue, revision.array()?))

@@ -42,6 +42,7 @@ use crate::{
         reply::{Reply, Token, binary, if_found},
         script::Script,
     },
+    spill::PageInCall,
 };
 
 /// What all queues share within one server.
@@ -50,6 +51,7 @@ pub(crate) struct Shared {
     consumers: Coalescer<consume::ConsumeCall>,
     visibility_changes: Coalescer<acknowledge::VisibilityCall>,
     carriers: Coalescer<CarryCall>,
+    pagers: Coalescer<PageInCall>,
     chunks: ChunkCache,
     known_settings: send::KnownSettings,
     receipts: Sealer,
@@ -62,6 +64,7 @@ impl Shared {
             consumers: Coalescer::default(),
             visibility_changes: Coalescer::default(),
             carriers: Coalescer::default(),
+            pagers: Coalescer::default(),
             chunks: ChunkCache::default(),
             known_settings: send::KnownSettings::default(),
             receipts: Sealer::new(secret, "receipt", Layout::Lettered('r')),
@@ -100,6 +103,14 @@ impl QueueStore {
         &self.shared().carriers
     }
 
+    pub(crate) fn pagers(&self) -> &Coalescer<PageInCall> {
+        &self.shared().pagers
+    }
+
+    pub(crate) fn tenant(&self) -> &TenantStore {
+        &self.tenant
+    }
+
     pub(crate) fn store(&self) -> &Store {
         &self.tenant.store
     }
@@ -108,7 +119,7 @@ impl QueueStore {
         &self.store().0.queues
     }
 
-    fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         Kind::Queue.address(&self.tenant.id, self.name.as_str())
     }
 

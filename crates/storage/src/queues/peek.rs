@@ -15,24 +15,43 @@ use crate::{
         envelope::Envelope,
         layout::pack_all,
         record,
+        spill::PageEntry,
     },
-    redis::{reply::Reply, script::script},
+    redis::{Value, reply::Reply, script::script},
+    spill::Cancellation,
 };
 
-/// Two of the replies of `lua/cancel.lua`.
+/// Three of the replies of `lua/cancel.lua`.
 const CANCELLED: u8 = 1;
 const NEEDS_MANIFEST: u8 = 2;
+const MAY_BE_PAGED_OUT: u8 = 3;
+/// How many empty pages a peek goes past, before it leaves the rest to its caller.
+const MOST_EMPTY_PAGES: usize = 8;
 
 pub struct Page {
     pub messages: Vec<Message>,
     pub next_cursor: Option<String>,
 }
 
-fn parse_cursor(cursor: &str) -> Option<(Uuid, [u64; 3])> {
-    let (id, numbers) = cursor.split_once('.')?;
-    let numbers: Option<Vec<u64>> =
-        numbers.split('.').map(|number| number.parse().ok().filter(|n| *n < 1 << 50)).collect();
-    Some((id.parse().ok()?, numbers?.try_into().ok()?))
+/// As `lua/peek.lua` takes it.
+#[derive(Default, Clone, Copy)]
+struct Cursor {
+    last_id: Uuid,
+    numbers: [u64; 3],
+}
+
+impl Cursor {
+    fn parse(text: &str) -> Option<Self> {
+        let (id, numbers) = text.split_once('.')?;
+        let numbers: Option<Vec<u64>> =
+            numbers.split('.').map(|number| number.parse().ok().filter(|n| *n < 1 << 50)).collect();
+        Some(Self { last_id: id.parse().ok()?, numbers: numbers?.try_into().ok()? })
+    }
+
+    fn text(self) -> String {
+        let [a, b, c] = self.numbers;
+        format!("{}.{a}.{b}.{c}", self.last_id.simple())
+    }
 }
 
 impl QueueStore {
@@ -42,8 +61,8 @@ impl QueueStore {
         limit: MaxMessages,
         cursor: Option<&str>,
     ) -> Result<Page> {
-        let (last_id, positions) = cursor
-            .map_or(Some((Uuid::nil(), [0; 3])), parse_cursor)
+        let mut cursor = cursor
+            .map_or(Some(Cursor::default()), Cursor::parse)
             .ok_or_else(|| Error::invalid("cursor: must be the nextCursor of an earlier page"))?;
         let state = match state {
             MessageState::Ready => "ready",
@@ -51,21 +70,44 @@ impl QueueStore {
             MessageState::InFlight => "inFlight",
             MessageState::Dead => "dead",
         };
+        for _ in 0..MOST_EMPTY_PAGES {
+            match self.peek_from(state, limit, cursor).await? {
+                (messages, Some(next)) if messages.is_empty() => cursor = next,
+                (messages, next) => {
+                    return Ok(Page { messages, next_cursor: next.map(Cursor::text) });
+                }
+            }
+        }
+        Ok(Page { messages: Vec::new(), next_cursor: Some(cursor.text()) })
+    }
+
+    async fn peek_from(
+        &self,
+        state: &str,
+        limit: MaxMessages,
+        Cursor { last_id, numbers }: Cursor,
+    ) -> Result<(Vec<Message>, Option<Cursor>)> {
         let mut args = vec![state.into(), limit.get().into(), binary(last_id.as_bytes())];
-        args.extend(positions.map(|position| position.to_string().into()));
-        let [envelopes, next] = self.run(script!("lua/peek.lua"), args).await?.fields()?;
+        args.extend(numbers.map(|number| number.to_string().into()));
+        let [envelopes, next, page, expired_by] =
+            self.run(script!("lua/peek.lua"), args).await?.fields_or_nil()?;
         let envelopes: Vec<Envelope> = envelopes.rows(|[envelope]| envelope.unpack())?;
-        let next_cursor = next.present().map(|next| -> Result<_> {
+        let next = next.present().map(|next| -> Result<_> {
             let [a, b, c] = next.fields()?.map(Reply::int::<u64>);
-            Ok(format!(
-                "{}.{}.{}.{}",
-                envelopes.last().map_or(last_id, |last| last.id).simple(),
-                a?,
-                b?,
-                c?
-            ))
+            let last_id = envelopes.last().map_or(last_id, |last| last.id);
+            Ok(Cursor { last_id, numbers: [a?, b?, c?] })
         });
-        Ok(Page { messages: self.show(&envelopes).await?, next_cursor: next_cursor.transpose()? })
+        match (next.transpose()?, page.present()) {
+            (Some(mut next), Some(page)) => {
+                let (page, spot, limit) =
+                    (page.unpack()?, &mut next.numbers[1], limit.get() as usize);
+                let (messages, after) =
+                    self.peek_in_page(&page, *spot, expired_by.int()?, limit).await?;
+                *spot = after;
+                Ok((messages, Some(next)))
+            }
+            (next, _) => Ok((self.show(&envelopes).await?, next)),
+        }
     }
 
     /// Leaves out those that have been removed since their envelopes were read.
@@ -74,29 +116,40 @@ impl QueueStore {
         let records = self.read_records(&addresses, &mut Chunks::default()).await?;
         let (is_fifo, pairs) = (self.name.is_fifo(), envelopes.iter().zip(records));
         let present = pairs.filter(|(_, record)| *record != Err(Unreadable::Absent));
-        let messages = present.map(|(envelope, record)| {
-            let message = record.ok().and_then(|record| record::decode(envelope, &record, is_fifo));
-            message.unwrap_or_else(|| record::damaged(envelope, is_fifo))
-        });
-        Ok(messages.collect())
+        Ok(present.map(|(envelope, record)| record::show(envelope, record, is_fifo)).collect())
     }
 
     pub async fn cancel(&self, id: Uuid) -> Result<()> {
-        let cancel = async |manifest: &[u8]| {
-            let args = vec![binary(id.as_bytes()), binary(manifest)];
-            self.run(script!("lua/cancel.lua"), args).await?.int::<u8>()
-        };
-        let mut outcome = cancel(b"").await?;
-        if outcome == NEEDS_MANIFEST {
-            let chunk = self.read_chunk(split_address(id).0).await?;
-            outcome = cancel(&pack_all(&chunk.as_ref().and_then(Chunk::manifest))).await?;
+        let (mut manifest, mut from_entry) = (None, 0_u64);
+        loop {
+            let packed = binary(manifest.as_deref().unwrap_or_default());
+            let args = vec![binary(id.as_bytes()), packed, from_entry.to_string().into()];
+            let [verdict, lead] =
+                self.run(script!("lua/cancel.lua"), args).await?.fields_or_nil()?;
+            match (verdict.int::<u8>()?, &lead.0) {
+                (CANCELLED, _) => return Ok(()),
+                (NEEDS_MANIFEST, _) if manifest.is_none() => {
+                    let chunk = self.read_chunk(split_address(id).0).await?;
+                    manifest = Some(pack_all(&chunk.as_ref().and_then(Chunk::manifest)));
+                }
+                (NEEDS_MANIFEST, _) => {
+                    return Err(Error::internal(format!(
+                        "message {id} is in a damaged chunk, and cannot be cancelled before a receive reaches that"
+                    )));
+                }
+                (MAY_BE_PAGED_OUT, Value::Integer(_)) => from_entry = lead.int()?,
+                (MAY_BE_PAGED_OUT, _) => {
+                    let page: PageEntry = lead.unpack()?;
+                    match self.cancel_in_page(id, &page).await? {
+                        Cancellation::Done => return Ok(()),
+                        Cancellation::NotInThePage => from_entry = page.first_entry + 1,
+                        Cancellation::AlreadyGone => break,
+                        Cancellation::Overtaken => {}
+                    }
+                }
+                _ => break,
+            }
         }
-        match outcome {
-            CANCELLED => Ok(()),
-            NEEDS_MANIFEST => Err(Error::internal(format!(
-                "message {id} is in a damaged chunk, and cannot be cancelled before a receive reaches that"
-            ))),
-            _ => Err(ErrorKind::MessageNotFound.because(format!("this queue has no message {id}"))),
-        }
+        Err(ErrorKind::MessageNotFound.because(format!("this queue has no message {id}")))
     }
 }

@@ -17,6 +17,8 @@ use super::{
 /// How long a receive may go on past its wait, while bounded scripts work through messages that
 /// cannot be delivered, or serve other callers first.
 const PERSISTENCE: Duration = Duration::from_secs(2);
+/// The same, while pages are read from the spill store, and other callers take their messages.
+const PAGING_PERSISTENCE: Duration = Duration::from_secs(5);
 /// On SQS, a message that a receive dead-letters is in the target when that receive returns.
 const DEAD_LETTER_WAIT: Duration = Duration::from_secs(1);
 
@@ -54,7 +56,7 @@ impl QueueStore {
 
             let receive = Some(Receiver::new(request, generation));
             let call = ConsumeCall { deletes: std::mem::take(&mut deletes), receive };
-            let attempt = self.shared().consumers.submit(self.store(), self, call).await;
+            let attempt = self.submit_consume(call).await;
             // If the hint that the queue is gone was lost, its polls learn it from each other.
             let Consumed {
                 outcomes,
@@ -63,6 +65,8 @@ impl QueueStore {
                 more_may_be_ready,
                 in_flight,
                 dead_lettered_to,
+                is_front_low,
+                ..
             } = attempt.inspect_err(|error| {
                 if error.kind == ErrorKind::QueueNotFound {
                     waiter.wake_next();
@@ -88,6 +92,11 @@ impl QueueStore {
             if request.dialect == Dialect::Sqs && in_flight >= limits::sqs::IN_FLIGHT {
                 if wait.is_zero() && !self.name.is_fifo() {
                     return Err(ErrorKind::LimitReached.because("too many messages are in flight"));
+                }
+            } else if is_front_low && started.elapsed() < wait + PAGING_PERSISTENCE {
+                Box::pin(self.page_in()).await?;
+                if !self.store().draining().is_cancelled() {
+                    continue;
                 }
             } else if more_may_be_ready && started.elapsed() < wait + PERSISTENCE {
                 continue;

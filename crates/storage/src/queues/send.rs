@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::BytesMut;
 use quick_cache::sync::Cache;
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 use usher_domain::{
     Error, Result,
     limits::DelaySeconds,
@@ -20,12 +21,11 @@ use super::{
     lifecycle::{RACE_ATTEMPTS, contended},
 };
 use crate::{
-    format::record,
-    redis::{coalesce::Call, reply::millis},
+    format::{bookkeeping::OVERHEAD_BYTES, record},
+    redis::{coalesce::Call, connection::memory_full, reply::millis},
+    spill::{RELIEF_PATIENCE, Subject},
 };
 
-/// What the store needs for a message besides its record; `OVERHEAD` in marks.lua is the same.
-const OVERHEAD_BYTES: usize = 160;
 const REMEMBERED_QUEUES: usize = 20_000;
 
 struct Known {
@@ -56,6 +56,7 @@ impl QueueStore {
         // Only the script can vouch for remembered settings, so they may not end the call before it.
         let remembered = self.shared().known_settings.0.get(&self.address());
         let mut remembered = remembered.filter(|known| precondition(&known.settings).is_ok());
+        let mut give_up_at = None;
 
         for _ in 0..RACE_ATTEMPTS {
             let known = match remembered.take() {
@@ -74,7 +75,7 @@ impl QueueStore {
             let mut handlings = outgoing.iter().filter_map(|message| message.handling.as_ref());
             let may_be_repeats = handlings.any(|handling| !handling.deduplication_id.is_empty());
             let mut call = SendCall { revision: known.revision, messages: outgoing };
-            let footprint = call.weight().bytes + OVERHEAD_BYTES * call.messages.len();
+            let footprint = call.weight().bytes + OVERHEAD_BYTES as usize * call.messages.len();
             let (_reservation, refusal) =
                 match self.tenant.try_reserve(100, Resource::Bytes, footprint as u64).await? {
                     Ok(reservation) => (Some(reservation), None),
@@ -86,7 +87,18 @@ impl QueueStore {
                     message.handling.get_or_insert_default().repeats_only = true;
                 }
             }
-            match (self.shared().sends.submit(self.store(), self, call).await?, refusal) {
+            let intake = match self.shared().sends.submit(self.store(), self, call).await {
+                Err(error) if error == memory_full() => {
+                    let deadline = *give_up_at.get_or_insert(Instant::now() + RELIEF_PATIENCE);
+                    if !Box::pin(self.store().await_relief(Subject::Store, deadline)).await {
+                        return Err(self.store().with_spill_refusal(error).into());
+                    }
+                    remembered = Some(known);
+                    continue;
+                }
+                outcome => outcome?,
+            };
+            match (intake, refusal) {
                 (Intake::Stored(sent), _) => {
                     return Ok(merge_outcomes(checks, sent.into_iter().map(Ok)));
                 }

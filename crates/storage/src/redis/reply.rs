@@ -8,7 +8,7 @@ use fred::types::Value;
 use serde::de::DeserializeOwned;
 use usher_domain::{Error, ErrorKind, Result};
 
-use crate::format::layout::Layout;
+use crate::format::layout::{Layout, unpack_all};
 
 /// A random value that tells one generation, revision, lease or session from another.
 pub type Token = [u8; 8];
@@ -96,6 +96,11 @@ impl Reply {
 
     pub fn unpack<T: Layout>(self) -> Result<T> {
         T::unpack(&self.bytes()?).ok_or_else(|| unexpected("in the expected layout"))
+    }
+
+    /// Values that are packed one after another.
+    pub fn unpack_all<T: Layout>(self) -> Result<Vec<T>> {
+        unpack_all(&self.bytes()?).ok_or_else(|| unexpected("in the expected layout"))
     }
 
     pub fn json<T: DeserializeOwned>(self) -> Result<T> {

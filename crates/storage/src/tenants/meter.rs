@@ -12,13 +12,14 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use usher_domain::{
     ErrorKind, Result,
-    tenants::{Limits, Resource, TenantId, Usage},
+    tenants::{Capacity, Limits, Resource, TenantId, Usage},
 };
 
 use super::Remembered;
 use crate::{
     Partition, TenantStore, keys,
-    redis::connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, unanswered},
+    redis::connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, memory_full, unanswered},
+    spill::{RELIEF_PATIENCE, Subject},
 };
 
 const READING_FRESH_FOR: Duration = Duration::from_secs(10);
@@ -27,6 +28,9 @@ const READING_INTERVAL: Duration = Duration::from_millis(25);
 /// How long after the first partition's answer the others' are awaited.
 const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
 const SHARE_OF_HEADROOM: u64 = 8;
+/// Of `maxMemoryBytes`, and of a primary's cap.
+const PERCENT_TO_DRAIN: u64 = 125;
+const STORE_PERCENT_TO_DRAIN: u64 = 110;
 
 type Amounts = [u64; Resource::ALL.len()];
 
@@ -61,11 +65,25 @@ struct Reading {
 }
 
 /// Counts toward a limit until the call that adds the thing is over.
-pub struct Reservation(Arc<Meter>, Resource, u64);
+pub struct Reservation(Arc<Meter>, Amounts);
+
+impl Reservation {
+    fn of(meter: Arc<Meter>, resource: Resource, amount: u64) -> Self {
+        let mut amounts = Amounts::default();
+        amounts[resource as usize] = amount;
+        Self(meter, amounts)
+    }
+
+    fn and(mut self, mut other: Self) -> Self {
+        self.1 = total([&self.1, &std::mem::take(&mut other.1)]);
+        self
+    }
+}
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.0.state.lock().finished[self.1 as usize] += self.2;
+        let finished = &mut self.0.state.lock().finished;
+        *finished = total([&*finished, &self.1]);
     }
 }
 
@@ -135,34 +153,98 @@ impl TenantStore {
         resource: Resource,
         amount: u64,
     ) -> Result<Result<Reservation>> {
+        match (self.reserve_now(percent, resource, amount).await?, resource) {
+            // What is added goes to memory first.
+            (Ok(stored), Resource::Bytes) => {
+                Ok(self.reserve_memory(percent, amount).await?.map(|memory| stored.and(memory)))
+            }
+            (outcome, _) => Ok(outcome),
+        }
+    }
+
+    /// For work that brings some of a spilled backlog into memory in order to get rid of it. It may
+    /// go further than a send, or a full tenant could never drain, but not without bound.
+    pub(crate) async fn reserve_to_drain(&self, bytes: u64) -> Result<Option<Reservation>> {
+        if bytes == 0 {
+            return Ok(None);
+        } else if self.store.is_any_primary_over(STORE_PERCENT_TO_DRAIN) {
+            return Err(memory_full());
+        }
+        let limit = self.limit(&self.meter(), Resource::Memory).await?;
+        self.reserve_memory(PERCENT_TO_DRAIN, bytes.min(limit / 8)).await?.map(Some)
+    }
+
+    /// If it does not fit, this waits for the reaper to spill.
+    async fn reserve_memory(&self, percent: u64, amount: u64) -> Result<Result<Reservation>> {
+        let (deadline, mut has_hope) = (Instant::now() + RELIEF_PATIENCE, true);
+        loop {
+            match self.reserve_now(percent, Resource::Memory, amount).await? {
+                Err(_) if has_hope && self.store.spill_capacity() > 0 => {
+                    let subject = Subject::Tenant(self.id.clone());
+                    has_hope = Box::pin(self.store.await_relief(subject, deadline)).await;
+                }
+                outcome => return Ok(outcome.map_err(|error| self.store.with_spill_refusal(error))),
+            }
+        }
+    }
+
+    async fn reserve_now(
+        &self,
+        percent: u64,
+        resource: Resource,
+        amount: u64,
+    ) -> Result<Result<Reservation>> {
         let meter = self.meter();
-        let stated = self.limits(&meter).await?.of(resource, self.store.redis().memory_cap());
+        let stated = self.limit(&meter, resource).await?;
         let limit = stated.saturating_mul(percent) / 100;
         // Calls that are under way may be counted twice, so a near miss is worth another look.
         let give_up_at = Instant::now() + COMMAND_TIMEOUT;
         while Instant::now() < give_up_at {
             let asked_at = Instant::now();
             if amount == 0 || meter.state.lock().admit(resource, amount, limit, asked_at) {
-                return Ok(Ok(Reservation(meter, resource, amount)));
+                return Ok(Ok(Reservation::of(meter, resource, amount)));
             }
-            let used = Box::pin(self.read_after(&meter, asked_at)).await?[resource as usize];
+            let used = Box::pin(self.read_after(&meter, asked_at)).await?;
+            let memory_limit = self.limit(&meter, Resource::Memory).await?;
+            self.store.watch_tenant(&self.id, used[Resource::Memory as usize], memory_limit);
             if meter.state.lock().admit(resource, amount, limit, asked_at) {
-                return Ok(Ok(Reservation(meter, resource, amount)));
-            } else if used + amount > limit {
+                return Ok(Ok(Reservation::of(meter, resource, amount)));
+            } else if used[resource as usize] + amount > limit {
                 break;
             }
         }
         Ok(Err(ErrorKind::QuotaExceeded.because(self.how_to_raise(resource.limit_name(), stated))))
     }
 
+    /// What the tenant has in memory now, and its limit.
+    pub(crate) async fn memory(&self) -> Result<(u64, u64)> {
+        let meter = self.meter();
+        let limit = self.limit(&meter, Resource::Memory).await?;
+        Ok((self.read_after(&meter, Instant::now()).await?[Resource::Memory as usize], limit))
+    }
+
     pub async fn usage(&self) -> Result<Usage> {
         let shares = try_join_all(Partition::all().map(|partition| self.read_share(partition)));
-        let [stored_bytes, queues, rooms, locks] = total(&shares.await?);
+        let [stored_bytes, queues, rooms, locks, memory_bytes] = total(&shares.await?);
         let meter = self.meter();
-        let max_stored_bytes =
-            self.limits(&meter).await?.of(Resource::Bytes, self.store.redis().memory_cap());
+        let max_stored_bytes = self.limit(&meter, Resource::Bytes).await?;
+        let max_memory_bytes = self.limit(&meter, Resource::Memory).await?;
         let waits = meter.state.lock().waits;
-        Ok(Usage { queues, rooms, locks, stored_bytes, max_stored_bytes, waits })
+        Ok(Usage {
+            queues,
+            rooms,
+            locks,
+            stored_bytes,
+            max_stored_bytes,
+            memory_bytes,
+            max_memory_bytes,
+            waits,
+        })
+    }
+
+    async fn limit(&self, meter: &Meter, resource: Resource) -> Result<u64> {
+        let (memory, spill) = (self.store.redis().memory_cap(), self.store.spill_capacity());
+        Ok(self.limits(meter).await?.of(resource, Capacity { memory, spill }))
     }
 
     /// So that this server obeys a change at once.
@@ -248,12 +330,14 @@ impl TenantStore {
 
     async fn read_share(&self, partition: Partition) -> Result<Amounts> {
         let key = keys::usage(&self.id, partition);
-        let words = [&key, "bytes", "queues", "rooms", "locks"];
-        let fields = self.store.redis().call("HMGET", &words).await?.fields::<4>()?;
+        let words = [&key, "bytes", "queues", "rooms", "locks", "spilled"];
+        let fields = self.store.redis().call("HMGET", &words).await?.fields::<5>()?;
         let mut share = Amounts::default();
         for (amount, field) in share.iter_mut().zip(fields) {
             *amount = field.present().map_or(Ok(0), |field| field.int())?;
         }
+        let [bytes, .., spilled] = share;
+        share[Resource::Memory as usize] = bytes.saturating_sub(spilled);
         Ok(share)
     }
 }

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- On a target: takes in a batch, once. It runs on a full store too, because settling the batch
--- frees as much as this adds.
+-- frees as much as this adds, or else the mover has found room for it.
 --   ARGV   the pass that the mover got before it was given the batch; the source's name; the lane's
 --          id; the batch's number; its reason; the envelopes, packed, with their addresses here; the
 --          manifests, packed; the id and bytes of each chunk

@@ -3,8 +3,8 @@
 -- gives out the next.
 --   ARGV   the target; 1 if the mover will carry another batch; the lane's id and the number of the
 --          batch that has arrived, if one has
---   Reply  'batch', the lane's id, the number, the reason, the envelopes; or 'spent', the lane's id
---          and its last number, if the target may now forget it; or 'more'; or 'empty'; nil if
+--   Reply  'batch', the lane's id, the number, the reason, the envelopes, and 1 if their records
+--          may be spilled; or 'spent', the lane's id and its last number, if the target may now forget it; or 'more'; or 'empty'; nil if
 --          nothing is left of the queue
 local clock = require 'clock'
 local lanes = require 'outbox.lanes'
@@ -31,7 +31,8 @@ local function advance(lane)
   local batch = outbox.first_batch(lane)
   if batch and will_carry == '1' then
     lane.loads = lane.loads + 1
-    return now + lanes.CLAIM, { 'batch', lane.id, lane.first, batch.reason, batch.envelopes }
+    local may_be_spilled = queue.counts.outbox_spilled > 0 and 1 or 0
+    return now + lanes.CLAIM, { 'batch', lane.id, lane.first, batch.reason, batch.envelopes, may_be_spilled }
   elseif batch or lanes.dead_letters_for(target) > 0 then
     return now, { 'more' }
   elseif not lane.idle then

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Removes one message, wherever it is, unless it has left through the outbox.
---   ARGV   id; the manifest of its chunk, or ''
---   Reply  1 if it was here, 0 if not, 2 if that takes the manifest; nil if there is no queue
+--   ARGV   id; the manifest of its chunk, or ''; the number of the entry from which to search the pages
+--   Reply  1 if it was here, 0 if not, 2 if that takes the manifest, 3 if it may be paged out; with 3,
+--          what spill/lua/lib/find_pages.lua gives; nil if there is no queue
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
@@ -28,7 +29,7 @@ local live, parked = envelope.load(keys.envelopes, { id })[1], dead.find(id)
 if not (live or parked or records.map_of(chunk) or run_members.search(id))
   and redis.call('HEXISTS', keys.chunks, chunk) == 1 and not maps.known[chunk] then
   if manifest == '' then
-    return 2
+    return { 2 }
   end
   maps.uniform(manifest_layout.unpack(manifest), marks.LISTED)
 end
@@ -45,7 +46,8 @@ elseif mark == marks.LISTED then
   maps.mark(map, position, position, marks.GONE)
   queue.needs_tending(clock.now)
 else
-  return 0
+  local lead = not maps.known[chunk] and queue.counts.pages > 0 and require('spill.find_pages')(id, tonumber(ARGV[3]))
+  return lead and { 3, lead } or { 0 }
 end
 groups.review_and_save()
-return 1
+return { 1 }

@@ -5,7 +5,8 @@
 --   Reply  the refused receipts; generation; the default wait of SQS calls; whether more may be
 --          ready; how many were in flight, if a caller has a limit; a byte for how many each caller
 --          got; the deliveries; ids and chunks that the callers might not find later; the ids of the
---          chunks that were freed; the target, if this made dead letters for one; nil if there is no queue
+--          chunks that were freed; the target, if this made dead letters for one; 1 if it is time to
+--          page in; nil if there is no queue
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
@@ -70,7 +71,7 @@ local function lease(callers, wanted, timeout, has_run_upkeep)
     end)
   else
     -- Only listed messages are ready, and none has expired, so there is no choice to make.
-    local leased = whole_runs.lease(wanted, token, clock.now + timeout)
+    local leased = counts.pages == 0 and whole_runs.lease(wanted, token, clock.now + timeout) or 0
     wanted = wanted - leased
     for _, caller in ipairs(callers) do
       caller.got = math.min(caller.wanted, leased)
@@ -113,4 +114,5 @@ return {
   rules.target and has_no_timeout and require('chunks.enclose')(require('queues.lease').unprotected) or {},
   table.concat(queue.freed),
   counts.dead_lettered > dead_lettered_before and rules.target or '',
+  wanted > 0 and counts.pages > 0 and require('spill.pages').is_front_low() and 1 or 0,
 }

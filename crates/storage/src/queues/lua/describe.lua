@@ -29,6 +29,7 @@ end
 -- Whatever one step of upkeep did not reach is ready all the same.
 local overdue = redis.call('ZCOUNT', keys.delayed, '-inf', now - places.delay_offset)
 local lapsed = redis.call('ZCOUNT', keys.in_flight, '-inf', now) + estimate_lapsed_members()
+local oldest_paged = ready.awaits_a_page() and require('spill.pages').at(0).due_at or math.huge
 local meta = redis.call('HMGET', keys.meta, 'settings', 'created_at', 'modified_at')
 return {
   queue.revision,
@@ -39,7 +40,7 @@ return {
   redis.call('ZCARD', keys.delayed) - overdue,
   redis.call('ZCARD', keys.in_flight) + counts.in_runs - lapsed,
   redis.call('ZCARD', keys.dead) + counts.leaving,
-  math.max(0, now - ready.oldest_due_at()),
+  math.max(0, now - math.min(ready.oldest_due_at(), oldest_paged)),
   counts_layout.pack(counts),
   lanes.describe(),
 }

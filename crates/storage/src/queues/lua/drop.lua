@@ -20,8 +20,8 @@ counts.sent, counts.deleted, counts.expired, counts.dead_lettered, counts.damage
 queue.save()
 
 redis.call('UNLINK', keys.arrivals)
-redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor')
-if redis.call('EXISTS', keys.lanes) == 0 then
+redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor', 'skip_up_to')
+if redis.call('EXISTS', keys.lanes, keys.objects) == 0 then
   purge.remains(address)
 end
 usage.add(keys.usage, 'queues', -1)

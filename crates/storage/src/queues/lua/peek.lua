@@ -3,9 +3,14 @@
 --   ARGV   state, page size, then the cursor: an id and three numbers. For ready messages those are
 --          offsets into `returned` and `grouped`, with a spot in the ready list between them; for the
 --          others, the first is a score.
---   Reply  the envelopes, and the next cursor's numbers if there may be more; nil if there is no queue
+--   Reply  the envelopes, and the next cursor's numbers if there may be more; or else, if the next
+--          messages are paged out, no envelopes, the cursor, the page's entry, and the time up to which
+--          retention has run; nil if there is no queue
+local clock = require 'clock'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
+local page_layout = require 'layouts.page_entry'
+local pages = require 'spill.pages'
 local queue = require 'queues.queue'
 local ready = require 'queues.ready'
 local ready_list = require 'queues.ready_list'
@@ -35,16 +40,57 @@ local function fill_page(candidates)
   return page
 end
 
+-- Turns ready_list.lua to the part of the list that has an entry. Returns the number of the part's
+-- first entry; that of the next part's, if this is the front; and the page's entry, if it is a page.
+local function turn_to(number)
+  local counts = queue.counts
+  if counts.pages == 0 then
+    return counts.first_entry
+  end
+  local after_front = pages.at(0).first_entry
+  if math.max(number, counts.first_entry) < after_front then
+    return counts.first_entry, after_front
+  end
+  local page = pages.at(pages.rank_of(number))
+  if page then
+    return page.first_entry, nil, page
+  end
+  ready_list.key, ready_list.entries, ready_list.length = keys.ready, {}, math.huge
+  return pages.start_of_ready()
+end
+
+local function due_by(messages, time)
+  local due = {}
+  for _, message in ipairs(messages) do
+    due[#due + 1] = message.due_at <= time and message or nil
+  end
+  return due
+end
+
 local function ready_page()
   local returned, spot, grouped, count = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), limit + 1
+  local first, next_part, paged = turn_to(math.floor(spot / SPOTS_PER_ENTRY))
   local function spot_of(rank, index)
-    return (queue.counts.first_entry + rank - 1) * SPOTS_PER_ENTRY + index
+    return (first + rank - 1) * SPOTS_PER_ENTRY + index
   end
-  local ahead = math.max(0, spot - spot_of(1, 0))
-  local spans, gave_up_at = ready_list.spans(count, math.floor(ahead / SPOTS_PER_ENTRY) + 1, ahead % SPOTS_PER_ENTRY)
-  local listed = ready.expand(spans)
+  spot = math.max(spot, spot_of(1, 0))
+
+  local listed, go_on_at = {}, nil
+  if not paged then
+    local spans, gave_up_at = ready_list.spans(count, math.floor(spot / SPOTS_PER_ENTRY) - first + 1, spot % SPOTS_PER_ENTRY)
+    listed = ready.expand(spans)
+    go_on_at = gave_up_at and spot_of(gave_up_at, 0) or (#listed < count and next_part and next_part * SPOTS_PER_ENTRY)
+  end
   local ungrouped = ready.merge(ready.oldest_in(keys.returned, count, returned), listed, count)
   local candidates = ready.merge(ungrouped, ready.oldest_in(keys.grouped, count, grouped), count)
+  if paged then
+    candidates = due_by(candidates, paged.due_at)
+    if #candidates == 0 then
+      local expired_by = queue.rules.retention and clock.now - queue.rules.retention or 0
+      return { {}, { returned, spot, grouped }, page_layout.pack(paged), expired_by }
+    end
+  end
+
   local page, listed_left = fill_page(candidates), #listed
   for _, message in ipairs(page) do
     if message.entry then
@@ -55,10 +101,8 @@ local function ready_page()
       grouped = grouped + 1
     end
   end
-  if gave_up_at and listed_left == 0 then
-    spot = spot_of(gave_up_at, 0)
-  end
-  return { envelope.pack_each(page), (#page < #candidates or gave_up_at ~= nil) and { returned, spot, grouped } }
+  spot = listed_left == 0 and go_on_at or spot
+  return { envelope.pack_each(page), (#page < #candidates or go_on_at or paged) and { returned, spot, grouped } or false }
 end
 
 -- Lua's own comparison of strings follows the server's locale, and Redis's order does not.

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- The reaper's visit: one bounded step of all that is due, then the time of the next visit.
 --   ARGV   the queue's address
---   Reply  the targets of the lanes that need a mover now, and the chunks to compact
+--   Reply  the targets of the lanes that need a mover now; the chunks to compact; the spill objects
+--          to remove, and to rewrite; 1 if it is time to page in
 local clock = require 'clock'
 local compaction = require 'chunks.compaction'
 local groups = require 'queues.groups'
@@ -9,7 +10,9 @@ local kept = require 'chunks.kept'
 local keys = require 'queues.keys'
 local lanes = require 'outbox.lanes'
 local memos = require 'queues.memos'
+local objects = require 'spill.objects'
 local outbox = require 'outbox.outbox'
+local pages = require 'spill.pages'
 local places = require 'queues.places'
 local purge = require 'queues.purge'
 local queue = require 'queues.queue'
@@ -17,9 +20,9 @@ local run_task = require 'queues.task_runner'
 local scan = require 'queues.scan'
 local upkeep = require 'queues.upkeep'
 
-if not queue.exists and redis.call('EXISTS', keys.lanes) == 0 then
+if not queue.exists and redis.call('EXISTS', keys.lanes, keys.objects) == 0 then
   purge.remains(ARGV[1])
-  return { {}, {} }
+  return { {}, {}, {}, {}, 0 }
 end
 
 queue.due_at = math.huge
@@ -33,8 +36,10 @@ run_task()
 outbox.review_dead_letters()
 groups.review()
 kept.sweep()
+objects.sweep()
 
-local work = { lanes.claim_due(), compaction.claim() }
+local work = { lanes.claim_due(), compaction.claim(), objects.claim_due() }
 queue.needs_tending(math.max(clock.now, upkeep.next_at()))
 queue.save()
+work[#work + 1] = queue.counts.pages > 0 and pages.are_wanted() and 1 or 0
 return work

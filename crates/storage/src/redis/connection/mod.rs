@@ -33,7 +33,7 @@ pub use self::{
     headroom::{Headroom, Reading},
     info::Info,
     link::Link,
-    outage::{Cause, Failure, Outage, unanswered},
+    outage::{Cause, Failure, Outage, memory_full, unanswered},
     primary::Primary,
 };
 use self::{

@@ -212,14 +212,17 @@ impl Failure {
     }
 }
 
+pub fn memory_full() -> Error {
+    ErrorKind::StoreFull.because(
+        "the store's memory is full, so nothing was added; \
+         receive and delete messages, or give the store more memory",
+    )
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Refused(Outage { cause: Cause::MemoryFull, .. }) => ErrorKind::StoreFull
-                .because(
-                    "the store's memory is full, so nothing was added; \
-                     receive and delete messages, or give the store more memory",
-                ),
+            Failure::Refused(Outage { cause: Cause::MemoryFull, .. }) => memory_full(),
             Failure::Refused(Outage { cause: Cause::DiskLow, .. }) => ErrorKind::StoreFull.because(
                 "the store's disk is nearly full, so nothing was added; \
                  receive and delete messages, or give the store more disk",

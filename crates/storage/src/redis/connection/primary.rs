@@ -135,6 +135,16 @@ impl Primary {
         self.vitals.lock().memory_cap
     }
 
+    /// With its memory as it is now, if it answers.
+    pub async fn fresh_vitals(&self) -> Vitals {
+        if let Ok(session) = self.session()
+            && let Ok(Ok(info)) = session.link.ask("INFO", &["memory"]).await.map(Info::parse)
+        {
+            self.vitals.lock().memory_used = info.memory_used();
+        }
+        self.vitals()
+    }
+
     pub fn vitals(&self) -> Vitals {
         self.vitals.lock().clone()
     }

@@ -61,9 +61,16 @@ impl Sizes {
     }
 }
 
-fn free_bytes(dir: &Path) -> io::Result<u64> {
+pub fn free_bytes(dir: &Path) -> io::Result<u64> {
     let disk = statvfs(dir)?;
     Ok(disk.f_bavail * disk.f_frsize)
+}
+
+/// What others must leave free, so that a store can fill its memory and still rewrite its log.
+pub fn room_needed(memory_cap: u64) -> u64 {
+    Sizes { free: 0, memory: memory_cap, snapshot: 0, appended: 0 }.kept_free()
+        + memory_cap
+        + 2 * MARGIN
 }
 
 /// Whether a store of this size can write a snapshot without filling its disk.

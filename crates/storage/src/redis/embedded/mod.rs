@@ -24,6 +24,7 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::disk::{free_bytes, room_needed};
 pub use self::{
     backup::{Backup, back_up_embedded},
     damage::{Damage, START_AFRESH},

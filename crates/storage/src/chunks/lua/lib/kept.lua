@@ -15,7 +15,11 @@ local kept = {}
 -- The purge has already taken these records out of the queue's counters.
 local function drop_purged(map, pattern)
   for from, after in string.gmatch(map.marks, '()' .. pattern .. '+()') do
-    map.wasted = map.wasted + maps.footprint(map, from, after - 1)
+    local bytes = maps.footprint(map, from, after - 1)
+    map.wasted = map.wasted + bytes
+    if map.location ~= '' then
+      require('spill.spilled_maps').hold(map, -bytes)
+    end
   end
   map.marks = string.gsub(map.marks, pattern, marks.GONE)
   maps.touch(map)
@@ -29,7 +33,7 @@ function kept.load(ids)
       map.chunk, map.is_kept, maps.known[ids[i]] = ids[i], true, map
       if eras.live_era ~= counts.live_era then
         drop_purged(map, '[' .. marks.LISTED .. marks.IN_RUN .. marks.ENVELOPED .. ']')
-        map.is_listed = 0
+        map.is_listed, map.is_spillable = 0, 0
       end
       if eras.dead_era ~= counts.dead_era then
         drop_purged(map, marks.DEAD)
@@ -55,7 +59,14 @@ function kept.keep(map)
   end
   redis.call('HDEL', keys.chunks, map.chunk)
   redis.call('HDEL', keys.maps, map.chunk)
+  local spilled_maps = map.location ~= '' and require 'spill.spilled_maps'
+  if spilled_maps then
+    spilled_maps.hold(map, -maps.wanted_bytes(map))
+  end
   map.is_kept, counts.kept = true, counts.kept + 1
+  if spilled_maps then
+    spilled_maps.hold(map, maps.wanted_bytes(map))
+  end
 end
 
 -- Reads a step of the kept chunks after a purge, so that their maps drop what it removed.

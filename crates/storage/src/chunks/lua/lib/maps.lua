@@ -2,6 +2,7 @@
 -- saves, which is also when a chunk goes with its last message.
 --
 -- A record has an *index*, which is part of its address, and a *position* in the map, from 1.
+local bulk = require 'bulk'
 local keys = require 'queues.keys'
 local layout = require 'layouts.chunk_map'
 local marks = require 'chunks.marks'
@@ -9,6 +10,8 @@ local queue = require 'queues.queue'
 
 -- A chunk is compacted once half of its counted bytes, and at least this many, are of no use.
 local LEAST_WASTE = 512
+local MAPS_PER_WRITE = 1000
+local HAS_ENVELOPE = '[' .. marks.ENVELOPED .. marks.DEAD .. marks.LEAVING .. ']'
 
 local maps = {
   -- By chunk id, the maps that this script has asked for; false where the store has none.
@@ -31,6 +34,11 @@ end
 -- What the same records count as.
 function maps.footprint(map, from, to)
   return maps.size(map, from, to) + (to - from + 1) * marks.OVERHEAD
+end
+
+-- What the records that are not gone count as.
+function maps.wanted_bytes(map)
+  return map.marks ~= '' and maps.footprint(map, 1, #map.marks) - map.wasted or 0
 end
 
 -- Makes these chunks' maps known, with one read for them all.
@@ -66,6 +74,8 @@ function maps.uniform(manifest, mark)
     wasted = 0,
     is_listed = mark == marks.LISTED and 1 or 0,
     is_sparse = 0,
+    is_spillable = 0,
+    location = '',
     is_changed = false,
   }
   maps.known[map.chunk] = map
@@ -86,6 +96,9 @@ function maps.mark(map, from, to, mark)
   local count, bytes = to - from + 1, maps.footprint(map, from, to)
   marks.count(string.sub(map.marks, from, from), -count, -bytes)
   marks.count(mark, count, bytes)
+  if map.location ~= '' then
+    require('spill.spilled_maps').mark(map, from, to, mark)
+  end
   map.marks = string.sub(map.marks, 1, from - 1) .. string.rep(mark, count) .. string.sub(map.marks, to + 1)
   if mark == marks.GONE then
     map.wasted = map.wasted + bytes
@@ -93,31 +106,49 @@ function maps.mark(map, from, to, mark)
   maps.touch(map)
 end
 
-local function save(map)
+local function free(map, writes)
+  if map.location == '' then
+    bulk.add(writes, 'HDEL', map.is_kept and keys.kept_chunks or keys.chunks, map.chunk)
+  end
+  if map.is_sparse == 1 then
+    bulk.add(writes, 'ZREM', keys.sparse, map.chunk)
+  end
+  if map.is_spillable == 1 then
+    bulk.add(writes, 'ZREM', keys.spillable, map.chunk)
+  end
+  map.indexes, map.ends, map.marks, map.location, map.is_sparse, map.is_spillable = '', '', '', '', 0, 0
+  queue.freed[#queue.freed + 1] = map.chunk
+end
+
+local function save(map, adds, removes)
   if not string.find(map.marks, '[^.]') then
-    redis.call('HDEL', map.is_kept and keys.kept_chunks or keys.chunks, map.chunk)
-    if map.is_sparse == 1 then
-      redis.call('ZREM', keys.sparse, map.chunk)
-    end
-    map.indexes, map.ends, map.marks, map.is_sparse, queue.freed[#queue.freed + 1] = '', '', '', 0, map.chunk
-  elseif map.is_sparse == 0 and map.wasted >= LEAST_WASTE
-    and 2 * map.wasted >= maps.footprint(map, 1, #map.marks) then
+    free(map, removes)
+  elseif map.is_sparse == 0 and map.wasted >= LEAST_WASTE and map.wasted >= maps.wanted_bytes(map) then
     require('chunks.compaction').schedule(map)
+  end
+  if map.is_spillable == 0 and map.location == '' and string.find(map.marks, HAS_ENVELOPE) then
+    map.is_spillable = 1
+    bulk.add(adds, 'ZADD', keys.spillable, bulk.digits(require('clock').now), map.chunk)
   end
 
   map.is_changed = false
   if map.is_kept then
     require('chunks.kept').save(map)
   elseif map.marks ~= '' or map.is_listed == 1 then
-    redis.call('HSET', keys.maps, map.chunk, layout.pack(map))
+    bulk.add(adds, 'HSET', keys.maps, map.chunk, layout.pack(map))
   else
-    redis.call('HDEL', keys.maps, map.chunk)
+    bulk.add(removes, 'HDEL', keys.maps, map.chunk)
   end
 end
 
 queue.savers[#queue.savers + 1] = function()
-  for i = 1, #maps.changed do
-    save(maps.changed[i])
+  for from = 1, #maps.changed, MAPS_PER_WRITE do
+    local adds, removes = {}, {}
+    for i = from, math.min(from + MAPS_PER_WRITE - 1, #maps.changed) do
+      save(maps.changed[i], adds, removes)
+    end
+    bulk.run(adds)
+    bulk.run(removes)
   end
 end
 

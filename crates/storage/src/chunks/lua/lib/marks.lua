@@ -9,7 +9,7 @@ local marks = {
   LEAVING = 'O', -- in the outbox
   GONE = '.',
 
-  -- What the store needs for a message besides its record; `OVERHEAD_BYTES` in send.rs is the same.
+  -- What the store needs for a message besides its record; `OVERHEAD_BYTES` in bookkeeping.rs is the same.
   OVERHEAD = 160,
 }
 

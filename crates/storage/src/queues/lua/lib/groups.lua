@@ -131,7 +131,9 @@ end
 
 local function may_deliver(group, head)
   if group == '' then
-    return queue.counts.listed > 0 or redis.call('EXISTS', keys.returned) == 1
+    local counts = queue.counts
+    return (counts.listed > 0 and not (counts.pages > 0 and require('queues.ready').awaits_a_page()))
+      or redis.call('EXISTS', keys.returned) == 1
   end
   -- A FIFO message dies only at the head of its line, so dead letters keep the group's order.
   while head and should_bury(head) do

@@ -5,38 +5,46 @@ return {
   due = KEYS[2], -- sorted set: the partition's index of due work
   usage = KEYS[3], -- hash: what the tenant uses in this partition
   ranking = KEYS[4], -- sorted set: the partition's queues, by bytes
-  meta = KEYS[5], -- hash: settings and counters
+  memory_ranking = KEYS[5], -- sorted set: its larger queues, by the power of two above their bytes in memory
+  meta = KEYS[6], -- hash: settings and counters
 
-  chunks = KEYS[6], -- hash: chunk id -> chunk
-  ready = KEYS[7], -- list: an entry for each chunk that has listed messages
-  maps = KEYS[8], -- hash: chunk id -> map
-  runs = KEYS[9], -- hash: the id of its first message -> run
-  run_ends = KEYS[10], -- sorted set: the same, by when the lease ends
-  sparse = KEYS[11], -- sorted set: chunks, by when to compact them
-  kept_chunks = KEYS[12], -- hash: see chunks/lua/lib/kept.lua
-  kept_maps = KEYS[13], -- hash
+  chunks = KEYS[7], -- hash: chunk id -> chunk
+  ready = KEYS[8], -- list: an entry for each chunk that has listed messages
+  maps = KEYS[9], -- hash: chunk id -> map
+  runs = KEYS[10], -- hash: the id of its first message -> run
+  run_ends = KEYS[11], -- sorted set: the same, by when the lease ends
+  sparse = KEYS[12], -- sorted set: chunks, by when to compact them
+  kept_chunks = KEYS[13], -- hash: see chunks/lua/lib/kept.lua
+  kept_maps = KEYS[14], -- hash
 
-  envelopes = KEYS[14], -- hash: id -> envelope, for each live message that is not listed or in a run
-  returned = KEYS[15], -- sorted set: those that are ready and have no group, by when they were due
-  delayed = KEYS[16], -- sorted set: by when the delay ends
-  in_flight = KEYS[17], -- sorted set: by when the lease ends
-  grouped = KEYS[18], -- sorted set: ready grouped messages, by when they were due
-  lines = KEYS[19], -- lexical set: group, sequence, id
-  ring = KEYS[20], -- sorted set: the groups that may deliver, by turn
-  busy = KEYS[21], -- hash: group -> messages in flight
-  foreign_dead = KEYS[22], -- sorted set: live messages that are other queues' dead letters, by arrival
-  memos = KEYS[23], -- hash: deduplication and receive attempt ids
-  memo_expiry = KEYS[24], -- sorted set: the same, by when they expire
+  front = KEYS[15], -- list: see spill/lua/lib/pages.lua
+  pages = KEYS[16], -- list
+  spillable = KEYS[17], -- sorted set: chunks in memory whose messages have envelopes, by since when
+  objects = KEYS[18], -- hash: id -> spill object
+  object_times = KEYS[19], -- sorted set: some of those, by when to remove or rewrite them
 
-  dead = KEYS[25], -- sorted set: dead letters, by rank
-  dead_envelopes = KEYS[26], -- hash
-  forwarding = KEYS[27], -- sorted set: those of `dead` that are for the queue's target
+  envelopes = KEYS[20], -- hash: id -> envelope, for each live message that is not listed or in a run
+  returned = KEYS[21], -- sorted set: those that are ready and have no group, by when they were due
+  delayed = KEYS[22], -- sorted set: by when the delay ends
+  in_flight = KEYS[23], -- sorted set: by when the lease ends
+  grouped = KEYS[24], -- sorted set: ready grouped messages, by when they were due
+  lines = KEYS[25], -- lexical set: group, sequence, id
+  ring = KEYS[26], -- sorted set: the groups that may deliver, by turn
+  busy = KEYS[27], -- hash: group -> messages in flight
+  foreign_dead = KEYS[28], -- sorted set: live messages that are other queues' dead letters, by arrival
+  memos = KEYS[29], -- hash: deduplication and receive attempt ids
+  memo_expiry = KEYS[30], -- sorted set: the same, by when they expire
 
-  lanes = KEYS[28], -- hash: target -> lane of the outbox
-  lane_times = KEYS[29], -- sorted set: the same, by when a mover should come
-  batches = KEYS[30], -- hash: lane id, batch number -> batch
-  arrivals = KEYS[31], -- hash: id of a lane into this queue -> its last batch that was accepted
-  catalog = KEYS[32], -- hash: the tenant's queues in this partition -> their dead-letter targets
+  dead = KEYS[31], -- sorted set: dead letters, by rank
+  dead_envelopes = KEYS[32], -- hash
+  forwarding = KEYS[33], -- sorted set: those of `dead` that are for the queue's target
 
-  is_for_migration = KEYS[33] ~= nil,
+  lanes = KEYS[34], -- hash: target -> lane of the outbox
+  lane_times = KEYS[35], -- sorted set: the same, by when a mover should come
+  batches = KEYS[36], -- hash: lane id, batch number -> batch
+  arrivals = KEYS[37], -- hash: id of a lane into this queue -> its last batch that was accepted
+  catalog = KEYS[38], -- hash: the tenant's queues in this partition -> their dead-letter targets
+  spill_total = KEYS[39], -- the bytes of the partition's spill objects
+
+  is_for_migration = KEYS[40] ~= nil,
 }

@@ -4,6 +4,8 @@ local keys = require 'queues.keys'
 
 -- A queue is ranked again only when its size has changed by about this much, or to or from nothing.
 local RANKING_UNIT = 4096
+-- And by memory only when that has doubled or halved, from this much up.
+local LEAST_RANKED_MEMORY = 8192
 
 local generation, revision, packed_rules, packed_counts, packed_due_at, migration =
   unpack(redis.call('HMGET', keys.meta, 'generation', 'revision', 'rules', 'counts', 'due_at', 'migration'))
@@ -13,6 +15,7 @@ if generation and (not packed_counts or (migration and not keys.is_for_migration
 end
 local counts = packed_counts and counts_layout.unpack(packed_counts)
 local stored_bytes = counts and counts.live_bytes + counts.dead_bytes + counts.outbox_bytes
+local spilled_bytes = counts and counts.live_spilled + counts.dead_spilled + counts.outbox_spilled
 local stored_due_at = tonumber(packed_due_at) or math.huge
 
 local queue = {
@@ -31,6 +34,7 @@ local queue = {
   rules = packed_rules and cmsgpack.unpack(packed_rules) or {},
   counts = counts,
   stored_bytes = stored_bytes,
+  spilled_bytes = spilled_bytes,
   -- No housekeeping is needed before this time. Only tend.lua moves it later.
   due_at = stored_due_at,
   -- How many parked polls are worth waking.
@@ -83,6 +87,17 @@ function queue.save()
   end
   if queue.exists and math.ceil(bytes / RANKING_UNIT) ~= math.ceil(stored_bytes / RANKING_UNIT) then
     redis.call('ZADD', keys.ranking, string.format('%d', bytes), address)
+  end
+  local spilled = counts.live_spilled + counts.dead_spilled + counts.outbox_spilled
+  if spilled ~= spilled_bytes then
+    require('usage').add(keys.usage, 'spilled', string.format('%d', spilled - spilled_bytes))
+  end
+  local _, magnitude = math.frexp(math.floor((bytes - spilled) / LEAST_RANKED_MEMORY))
+  local _, stored_magnitude = math.frexp(math.floor((stored_bytes - spilled_bytes) / LEAST_RANKED_MEMORY))
+  if magnitude ~= stored_magnitude and magnitude == 0 then
+    redis.call('ZREM', keys.memory_ranking, address)
+  elseif magnitude ~= stored_magnitude then
+    redis.call('ZADD', keys.memory_ranking, string.format('%d', LEAST_RANKED_MEMORY * 2 ^ magnitude), address)
   end
   if queue.behind then
     queue.needs_tending(require('clock').now)

@@ -75,11 +75,20 @@ function ready.count()
   return queue.counts.listed + redis.call('ZCARD', keys.returned) + redis.call('ZCARD', keys.grouped)
 end
 
--- When the oldest ready message became due; infinity if there is none.
+-- When the oldest ready message that is not paged out became due; infinity if there is none.
 function ready.oldest_due_at()
   local head = ready_list.spans(1)[1]
   local listed = head and head.due_at or math.huge
   return math.min(listed, sorted.first_score(keys.returned), sorted.first_score(keys.grouped))
+end
+
+-- Whether the next listed message, if there is one, is paged out.
+function ready.awaits_a_page()
+  if queue.counts.pages == 0 then
+    return false
+  end
+  local spans, gave_up_at = ready_list.spans(1)
+  return #spans == 0 and not gave_up_at
 end
 
 return ready

@@ -1,6 +1,7 @@
 -- Reads the ready list: the messages to which nothing has happened since they were sent, a chunk to
 -- an entry. It gives *spans*, which are listed neighbours in one chunk. A span has the fields that are
--- read of any ready message, so the two can be merged.
+-- read of any ready message, so the two can be merged. It reads only up to the first entry that is
+-- paged out; see spill/lua/lib/pages.lua.
 local keys = require 'queues.keys'
 local layout = require 'layouts.ready_entry'
 local maps = require 'chunks.maps'
@@ -11,10 +12,17 @@ local ready_list = {
   -- The entries that this script has read, by rank from 1, and the list's length if it is known.
   entries = {},
   length = math.huge,
+  -- A script that has saved may set this, with the two above as they begin, to read another part.
+  key = nil,
 }
 
+local function head()
+  return queue.counts.pages > 0 and keys.front or keys.ready
+end
+
 local function read(rank, count)
-  local page = redis.call('LRANGE', keys.ready, string.format('%d', rank - 1), string.format('%d', rank + count - 2))
+  local key = ready_list.key or head()
+  local page = redis.call('LRANGE', key, string.format('%d', rank - 1), string.format('%d', rank + count - 2))
   for i = 1, #page do
     local entry = layout.unpack(page[i])
     entry.rank, ready_list.entries[rank + i - 1], page[i] = rank + i - 1, entry, entry.chunk
@@ -69,9 +77,10 @@ queue.savers[#queue.savers + 1] = function()
     maps.touch(entries[spent].map)
   end
   if spent > 0 then
-    redis.call('LTRIM', keys.ready, string.format('%d', spent), '-1')
+    redis.call('LTRIM', head(), string.format('%d', spent), '-1')
     queue.counts.first_entry = queue.counts.first_entry + spent
-    if queue.counts.listed == 0 and spent < ready_list.length and redis.call('EXISTS', keys.ready) == 1 then
+    -- Whatever is left then was emptied by cancels.
+    if queue.counts.listed == 0 and (queue.counts.pages > 0 or (spent < ready_list.length and redis.call('EXISTS', keys.ready) == 1)) then
       queue.needs_tending(require('clock').now)
     end
     ready_list.entries, ready_list.length = {}, math.huge

@@ -65,6 +65,9 @@ return function()
   elseif task.next_at > now then
     return queue.needs_tending(math.ceil(task.next_at))
   elseif step(task) == 0 and not queue.behind then
+    if not task.failure and ready.awaits_a_page() then
+      return queue.needs_tending(now + require('spill.pages').RETRY)
+    end
     task.status = task.failure and 'FAILED' or 'COMPLETED'
   end
   tasks.save()

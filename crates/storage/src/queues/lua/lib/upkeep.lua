@@ -86,6 +86,9 @@ local function drop_expired()
     expire(scored_up_to(keys.returned, now - rules.retention))
     expire(scored_up_to(keys.grouped, now - rules.retention))
   end
+  if queue.counts.pages > 0 then
+    require('spill.pages').drop_spent()
+  end
   -- Reading the head also rids the list of entries that cancels have emptied.
   local spans, gave_up_at = ready_list.spans(1)
   if spans[1] and queue.expires_at(spans[1]) <= now then
@@ -114,7 +117,8 @@ function upkeep.next_at()
     sorted.first_score(keys.run_ends),
     sorted.first_score(keys.in_flight),
     sorted.first_score(keys.delayed) + places.delay_offset,
-    ready.oldest_due_at() + (rules.retention or math.huge)
+    ready.oldest_due_at() + (rules.retention or math.huge),
+    ready.awaits_a_page() and require('spill.pages').next_at() or math.huge
   )
 end
 

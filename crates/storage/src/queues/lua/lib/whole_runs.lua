@@ -33,8 +33,8 @@ local function lease_page(page, wanted, token, hidden_until)
   end
   for i, has_map in ipairs(have_maps(chunks)) do
     local entry = page[i]
-    local count, size = #entry.indexes, marks.size_of(entry)
-    if has_map or leased + count > wanted or not queue.afford(size) then
+    local count = #entry.indexes
+    if has_map or leased + count > wanted or not queue.afford(marks.size_of(entry)) then
       break
     end
     local name, packed, ends_at = new_run(entry, entry.indexes, true, token, hidden_until)
@@ -54,7 +54,7 @@ local function lease_page(page, wanted, token, hidden_until)
 end
 
 -- Leases untouched chunks from the head of the list, while each fits in `wanted`. Returns how many
--- messages. It must come before ready_list.lua reads the list.
+-- messages. It must come before ready_list.lua reads the list, none of which may be paged out.
 function whole_runs.lease(wanted, token, hidden_until)
   local left, page_size = wanted, 2
   while left > 0 and counts.listed > 0 do
