@@ -1,5 +1,8 @@
 //! Seeded random histories of three standard queues agree with a simple model, in which time
 //! passes, runs are broken up, letters move between the queues, and callers follow either API's rules.
+//! They also agree when whatever can be spilled is, which the model knows nothing of.
+
+use std::collections::BTreeSet;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::json;
@@ -64,6 +67,9 @@ struct Model<'a> {
     queues: Vec<QueueStore>,
     rules: [Rules; 3],
     random: StdRng,
+    spills: bool,
+    /// The queues that have caught up in this step.
+    caught_up: BTreeSet<usize>,
     /// In seconds.
     now: u64,
     messages: Vec<Message>,
@@ -102,6 +108,7 @@ impl Model<'_> {
     /// What a script does about the time that has passed. Returns whether any message died.
     fn catch_up(&mut self, queue: usize) -> bool {
         let (rules, now, mut has_buried) = (self.rules[queue], self.now, false);
+        self.caught_up.insert(queue);
         self.messages.retain_mut(|message| {
             let expiry = if rules.has_retention { message.due_at + RETENTION } else { u64::MAX };
             match message.state {
@@ -193,6 +200,7 @@ impl Model<'_> {
         let timeout = *[0, 10, 10, 200].choose(&mut self.random).unwrap();
         let picks =
             if self.random.random_bool(0.3) { self.pick_receipts(queue) } else { Vec::new() };
+        self.queues[queue].have_at_hand(wanted as u32).await;
         let request = receive_of(wanted, timeout, dialect);
         let call = self.queues[queue].delete_and_receive(handles(&picks), &request);
         let (outcomes, leased) = call.await.unwrap();
@@ -303,6 +311,7 @@ impl Model<'_> {
     }
 
     async fn compare(&mut self, queue: usize) {
+        self.queues[queue].have_at_hand(1).await;
         self.catch_up(queue);
         let mut expected: [Vec<_>; 4] = Default::default();
         for message in self.of(queue) {
@@ -334,12 +343,27 @@ impl Model<'_> {
     async fn compare_bytes(&self) {
         let bytes = self.messages.iter().map(|message| message.body.len() as u64 + 4 + 160);
         assert_eq!(self.store.stored_bytes().await, bytes.sum::<u64>());
+        let memory = self.store.tenant.usage().await.unwrap().memory_bytes;
+        let enveloped = self.messages.iter().filter(|message| !message.is_untouched).count();
+        assert!(memory >= 160 * enveloped as u64);
+    }
+
+    /// Retention reaches into a page only when the reaper has had it read.
+    async fn spill(&mut self) {
+        for queue in std::mem::take(&mut self.caught_up) {
+            self.queues[queue].have_at_hand(1).await;
+            self.queues[queue].counts().await;
+            self.catch_up(queue);
+        }
+        self.caught_up.clear();
+        self.queues.choose(&mut self.random).unwrap().spill(0).await.unwrap();
     }
 
     async fn step(&mut self) {
         let queue = *[0, 0, 0, 1, FAILURES].choose(&mut self.random).unwrap();
         match self.random.random_range(0..200) {
             0..30 if self.messages.len() < 120 => self.send(queue).await,
+            30..60 if self.spills && self.messages.len() < 120 => self.send(queue).await,
             0..80 => self.receive(queue).await,
             80..105 => self.delete(queue).await,
             105..125 => self.change_visibility(queue).await,
@@ -356,6 +380,9 @@ impl Model<'_> {
             197..199 => self.purge(queue).await,
             _ => self.replace(queue).await,
         }
+        if self.spills {
+            self.spill().await;
+        }
     }
 
     /// However it came to be empty, a queue then has only its settings.
@@ -364,10 +391,12 @@ impl Model<'_> {
             self.cancel().await;
         }
         self.store.settle(&self.queues.iter().collect::<Vec<_>>()).await;
-        assert_eq!(self.store.stored_bytes().await, 0);
+        assert_eq!((self.store.stored_bytes().await, self.store.objects()), (0, Vec::new()));
+        assert_eq!(self.store.tenant.store.spilled_bytes().await, Ok(0));
         for queue in &self.queues {
             assert_eq!(self.store.keys_of(queue).await, ["meta".to_owned()].into());
             assert_eq!(queue.counts().await, [0; 4]);
+            assert_eq!(queue.describe().await.unwrap().stats.spilled_bytes, 0);
             queue.delete().await.unwrap();
             assert_eq!(self.store.keys_of(queue).await.len(), 0);
         }
@@ -382,10 +411,20 @@ fn kinds(outcomes: Vec<Result<(), Error>>) -> Vec<Option<ErrorKind>> {
     outcomes.into_iter().map(|outcome| outcome.err().map(|error| error.kind)).collect()
 }
 
-/// `MODEL_SEEDS` runs more histories.
 #[tokio::test]
 async fn random_histories_agree_with_the_model_and_leave_nothing_behind() {
+    run_histories(&TestStore::start().await, false).await;
+}
+
+#[tokio::test]
+async fn so_do_those_in_which_most_messages_are_spilled() {
     let store = TestStore::start().await;
+    run_histories(&store, true).await;
+    assert!(store.tenant.store.spill_status().unwrap().read_bytes > 1 << 20);
+}
+
+/// `MODEL_SEEDS` runs more histories.
+async fn run_histories(store: &TestStore, spills: bool) {
     for seed in 0..std::env::var("MODEL_SEEDS").map_or(8, |count| count.parse().unwrap()) {
         let rules = |bits: u64| Rules {
             has_target: bits & 1 == 0,
@@ -393,7 +432,9 @@ async fn random_histories_agree_with_the_model_and_leave_nothing_behind() {
             dies_on_receive: bits & 4 == 0,
         };
         let mut model = Model {
-            store: &store,
+            store,
+            spills,
+            caught_up: BTreeSet::new(),
             queues: Vec::new(),
             rules: [rules(seed), rules(!seed), Rules::default()],
             random: StdRng::seed_from_u64(seed),

@@ -1,6 +1,6 @@
 //! A real store for tests of the scripts, with no reaper and a clock that the test moves.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, fs, path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -11,11 +11,11 @@ use usher_domain::{
 use uuid::Uuid;
 
 use crate::{
-    Durability, Secret, Store, TenantStore,
+    Durability, Secret, SpillSettings, SpillUrl, Store, TenantStore,
     embedded::{EmbeddedStore, Running},
     keys::Kind,
     queues::{QueueStore, Receive},
-    redis::reply::Reply,
+    redis::{reply::Reply, script::script},
 };
 
 pub const START: u64 = 1_800_000_000_000;
@@ -23,7 +23,7 @@ pub const START: u64 = 1_800_000_000_000;
 pub struct TestStore {
     pub tenant: TenantStore,
     _process: Running,
-    _files: (EmbeddedStore, TempDir),
+    files: (EmbeddedStore, TempDir),
 }
 
 impl TestStore {
@@ -38,11 +38,17 @@ impl TestStore {
         store.redis().call("CONFIG", &["SET", "appendonly", "no"]).await.unwrap();
         store.redis().call("HSET", &["clocks", "now", &START.to_string()]).await.unwrap();
 
+        let url = SpillUrl::of_folder(dir.path(), "spill").unwrap();
+        store
+            .open_spill(Some(SpillSettings { url, capacity: 1 << 30, store_disk: None }))
+            .await
+            .unwrap();
+
         let key = json!({"id": "USHRAAAAAAAAAAAAAAAA", "scopes": [], "secret_hash": ""});
         let (new, key) =
             (serde_json::from_value(json!({"name": "team"})), serde_json::from_value(key));
         let id = store.create_tenant(new.unwrap(), &key.unwrap()).await.unwrap().tenant_id;
-        Self { tenant: store.tenant(id), _process: process, _files: (embedded, dir) }
+        Self { tenant: store.tenant(id), _process: process, files: (embedded, dir) }
     }
 
     pub async fn call(&self, command: &'static str, args: &[&str]) -> Reply {
@@ -69,6 +75,16 @@ impl TestStore {
         keys.rows(|[key]| key.parse().map(last_word)).unwrap().into_iter().collect()
     }
 
+    pub fn spill_folder(&self) -> PathBuf {
+        fs::read_dir(self.files.1.path().join("spill")).unwrap().next().unwrap().unwrap().path()
+    }
+
+    /// Every file in the spill store but its mark.
+    pub fn objects(&self) -> Vec<PathBuf> {
+        let files = fs::read_dir(self.spill_folder()).unwrap().map(|file| file.unwrap().path());
+        files.filter(|file| !file.ends_with("owner")).collect()
+    }
+
     pub async fn stored_bytes(&self) -> u64 {
         self.tenant.usage().await.unwrap().stored_bytes
     }
@@ -84,7 +100,7 @@ impl TestStore {
 
     /// Lets time pass and does the reaper's work, for long enough that it has none left.
     pub async fn settle(&self, queues: &[&QueueStore]) {
-        for _ in 0..4 {
+        for _ in 0..5 {
             for queue in queues {
                 queue.reap().await;
             }
@@ -156,5 +172,20 @@ impl QueueStore {
             self.carry_to(target).await.unwrap();
         }
         crate::if_found(self.compact(&chores.sparse_chunks).await).unwrap();
+        self.remove_objects(&chores.unwanted_objects).await.unwrap();
+        for id in chores.sparse_objects {
+            self.rewrite_object(id).await.unwrap();
+        }
+        if chores.needs_a_page {
+            self.page_in().await.unwrap();
+        }
+    }
+
+    /// Pages in until a receive of this many would not come up short.
+    pub(crate) async fn have_at_hand(&self, count: u32) {
+        let is_short = async || self.run(script!("at_hand.lua"), vec![count.into()]).await?.flag();
+        while is_short().await.unwrap() {
+            self.page_in().await.unwrap();
+        }
     }
 }
