@@ -7,7 +7,7 @@ use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 use usher_domain::Result;
 use usher_storage::{Partition, Store, Work, if_found, queues::QueueStore};
 
-use crate::{mover::Mover, report};
+use crate::{mover::Mover, report, spill_upkeep::SpillUpkeep};
 
 /// How many partitions are worked on at once, so that a backlog leaves room for callers.
 const CONCURRENT_PARTITIONS: usize = 8;
@@ -16,18 +16,25 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// Work that falls due every millisecond is gathered into fewer, larger steps.
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 
-pub async fn run(store: Store, mover: Mover) {
+/// They take the chores that wait for another shard, or for the spill store.
+#[derive(Clone)]
+pub struct Helpers {
+    pub mover: Mover,
+    pub upkeep: SpillUpkeep,
+}
+
+pub async fn run(store: Store, helpers: Helpers) {
     let turns = Arc::new(Semaphore::new(CONCURRENT_PARTITIONS));
     let watchers = Partition::all()
-        .map(|partition| watch(store.clone(), partition, turns.clone(), mover.clone()));
+        .map(|partition| watch(store.clone(), partition, turns.clone(), helpers.clone()));
     JoinSet::from_iter(watchers).join_all().await;
 }
 
-async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>, mover: Mover) {
+async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>, helpers: Helpers) {
     let draining = store.draining();
     while !draining.is_cancelled() {
         let turn = turns.acquire().await;
-        let outcome = run_once(&store, partition, &mover).await;
+        let outcome = run_once(&store, partition, &helpers).await;
         drop(turn);
         let rest = async {
             match outcome {
@@ -47,7 +54,11 @@ async fn watch(store: Store, partition: Partition, turns: Arc<Semaphore>, mover:
 }
 
 /// Gives each due thing one step, and returns how soon another run is needed.
-async fn run_once(store: &Store, partition: Partition, mover: &Mover) -> Result<Option<Duration>> {
+async fn run_once(
+    store: &Store,
+    partition: Partition,
+    helpers: &Helpers,
+) -> Result<Option<Duration>> {
     if store.draining().is_cancelled() {
         return Ok(None);
     }
@@ -55,7 +66,7 @@ async fn run_once(store: &Store, partition: Partition, mover: &Mover) -> Result<
     // One thing's failure must not keep the others waiting.
     let steps = due.now.iter().map(|work| async move {
         match work {
-            Work::Queue(queue) => tend_queue(queue, mover).await,
+            Work::Queue(queue) => tend_queue(queue, helpers).await,
             Work::Room(room) => room.tend().await,
             Work::Lock(lock) => lock.tend().await,
         }
@@ -64,9 +75,10 @@ async fn run_once(store: &Store, partition: Partition, mover: &Mover) -> Result<
     Ok(if due.now.is_empty() { due.next_in } else { Some(Duration::ZERO) })
 }
 
-async fn tend_queue(queue: &QueueStore, mover: &Mover) -> Result<()> {
+async fn tend_queue(queue: &QueueStore, helpers: &Helpers) -> Result<()> {
     let chores = queue.tend().await?;
-    chores.lanes.into_iter().for_each(|target| mover.request(queue, target));
+    helpers.upkeep.request(queue, &chores);
+    chores.lanes.into_iter().for_each(|target| helpers.mover.request(queue, target));
     if !chores.sparse_chunks.is_empty() {
         if_found(Box::pin(queue.compact(&chores.sparse_chunks)).await)?;
     }

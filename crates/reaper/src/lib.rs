@@ -3,6 +3,9 @@
 
 mod due_work;
 mod mover;
+mod pool;
+mod spill;
+mod spill_upkeep;
 mod tenant_removal;
 
 use usher_domain::{Error, ErrorKind};
@@ -11,12 +14,22 @@ use usher_storage::Store;
 /// Runs until the store begins to drain, and finishes the steps that are under way.
 pub async fn run(store: Store) {
     let (mover, moving) = mover::Mover::start();
-    tokio::join!(due_work::run(store.clone(), mover), moving, tenant_removal::run(store));
+    let (upkeep, keeping_up) = spill_upkeep::SpillUpkeep::start(store.clone());
+    tokio::join!(
+        due_work::run(store.clone(), due_work::Helpers { mover, upkeep }),
+        moving,
+        spill::run(store.clone()),
+        keeping_up,
+        tenant_removal::run(store)
+    );
 }
 
 fn report(error: &Error) {
     // An outage is logged once, where it is found; 256 partitions need not each repeat it.
-    if !matches!(error.kind, ErrorKind::Unavailable | ErrorKind::StoreFull) {
+    if !matches!(
+        error.kind,
+        ErrorKind::Unavailable | ErrorKind::StoreFull | ErrorKind::SpillUnavailable
+    ) {
         tracing::error!(%error, "background work failed");
     }
 }
