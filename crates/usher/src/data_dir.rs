@@ -16,6 +16,7 @@ pub const SECRET_FILE: &str = "secret";
 /// Where the server that uses this folder listens, for the CLI.
 pub const URL_FILE: &str = "url";
 pub const STORE_DIR: &str = "store";
+pub const SPILL_DIR: &str = "spill";
 const LOCK_FILE: &str = "lock";
 /// Lies in the folder from the first start until the store is set up, so that a start which fails
 /// in between does not leave what looks like a store that has lost its files.
@@ -47,9 +48,10 @@ impl DataDir {
         self.path.join(name)
     }
 
-    /// Removes what a backup that failed has written.
+    /// Removes what a backup or a restore that failed has written.
     pub fn clear(&self) {
         let _ = fs::remove_dir_all(self.path(STORE_DIR));
+        let _ = fs::remove_dir_all(self.path(SPILL_DIR));
         let _ = fs::remove_file(self.path(LOCK_FILE));
     }
 

@@ -33,7 +33,7 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<Flags>),
-    /// Copy the running embedded store, with its credentials, into a new folder
+    /// Copy the running embedded store, with its spill and credentials, into a new folder
     Backup {
         folder: PathBuf,
         #[command(flatten)]
@@ -54,6 +54,15 @@ enum Command {
     },
     /// Give the store a new secret: USHER_SECRET if it is set, or else a generated one
     ReplaceSecret(Box<Flags>),
+    /// Keep spill objects from being removed, while an outside store and its bucket are backed up
+    HoldSpill {
+        #[arg(value_parser = clap::value_parser!(u16).range(1..=1440))]
+        minutes: u16,
+        #[command(flatten)]
+        flags: Box<Flags>,
+    },
+    /// Accept the spill store that the settings name, or none, when the store's own is lost or retired
+    ReplaceSpill(Box<Flags>),
     #[command(flatten)]
     Client(Box<cli::Command>),
     /// Print the OpenAPI document
@@ -88,11 +97,17 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Backup { folder, flags } => {
             maintenance::backup(&configure(&flags)?, &folder).await?
         }
-        Command::Restore { folder, flags } => maintenance::restore(&configure(&flags)?, &folder)?,
+        Command::Restore { folder, flags } => {
+            maintenance::restore(&configure(&flags)?, &folder).await?
+        }
         Command::Repair { consent, flags } => {
             maintenance::repair(&configure(&flags)?, &consent).await?
         }
         Command::ReplaceSecret(flags) => maintenance::replace_secret(&configure(&flags)?).await?,
+        Command::HoldSpill { minutes, flags } => {
+            maintenance::hold_spill(&configure(&flags)?, minutes).await?
+        }
+        Command::ReplaceSpill(flags) => maintenance::replace_spill(&configure(&flags)?).await?,
         Command::Client(command) => return command.run().await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

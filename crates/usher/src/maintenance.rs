@@ -1,22 +1,24 @@
-//! The commands that work on the store itself: `backup`, `restore`, `repair` and `replace-secret`.
+//! The commands that work on the store itself, and not through a server.
 
 use std::{
     fs,
     io::{self, IsTerminal},
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 use usher_storage::{
-    Durability, Endpoint, Secret, Store,
+    Durability, Endpoint, Secret, SpillSettings, SpillUrl, Store,
     embedded::{Backup, START_AFRESH, back_up_embedded},
+    restore_spill,
 };
 
 use crate::{
     access::Access,
     cli::Consent,
-    data_dir::{ADMIN_TOKEN_FILE, DataDir, SECRET_FILE, STORE_DIR, read_credential},
+    data_dir::{ADMIN_TOKEN_FILE, DataDir, SECRET_FILE, SPILL_DIR, STORE_DIR, read_credential},
     settings::{Settings, StoreSettings},
 };
 
@@ -26,32 +28,56 @@ fn lock_if_empty(path: &Path) -> Result<DataDir> {
     DataDir::lock(path)
 }
 
+fn given_or_kept(given: Option<&str>, data_dir: &Path, file: &str) -> Result<String> {
+    let kept = || {
+        read_credential(&data_dir.join(file)).context("give this command the server's own settings")
+    };
+    given.map_or_else(kept, |given| Ok(given.to_owned()))
+}
+
+/// The store that a running server is using, and its secret.
+async fn join_server(settings: &Settings) -> Result<(Store, String)> {
+    let (endpoint, durability, secret) = match &settings.store {
+        StoreSettings::Outside { endpoint, secret, .. } => {
+            (Endpoint::clone(endpoint), settings.durability, secret.clone())
+        }
+        // The server has already checked its own store.
+        StoreSettings::Embedded { data_dir, secret, .. } => (
+            Endpoint::embedded_in(&data_dir.join(STORE_DIR))?,
+            Durability::Relaxed,
+            given_or_kept(secret.as_deref(), data_dir, SECRET_FILE)?,
+        ),
+    };
+    let signing = Secret::new(&secret);
+    let store = Store::new(&endpoint, durability, &signing);
+    store.connect(true).await?;
+    // This also checks the secret, without which a backup could not be opened.
+    store.migrate(&signing).await?;
+    Ok((store, secret))
+}
+
 /// A backup is laid out as a data directory.
 pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
-    let StoreSettings::Embedded { data_dir, admin_token, secret, .. } = &settings.store else {
-        bail!("this backs up the embedded store; an outside store has tools of its own");
+    let StoreSettings::Embedded { data_dir, admin_token, .. } = &settings.store else {
+        bail!(
+            "this backs up the embedded store; an outside store has tools of its own, and `usher hold-spill`"
+        );
     };
-    let store_dir = data_dir.join(STORE_DIR);
-    let endpoint = Endpoint::embedded_in(&store_dir)?;
-    let given_or_kept = |given: &Option<String>, file| {
-        let kept = || {
-            read_credential(&data_dir.join(file))
-                .context("give this command the server's own settings")
-        };
-        given.clone().map_or_else(kept, Ok)
-    };
-    let (secret, admin_token) =
-        (given_or_kept(secret, SECRET_FILE)?, given_or_kept(admin_token, ADMIN_TOKEN_FILE)?);
-    // A backup with the wrong secret could not be opened.
-    let signing = Secret::new(&secret);
-    // The running server has already checked its own store.
-    let store = Store::new(&endpoint, Durability::Relaxed, &signing);
-    store.connect(true).await?;
-    store.migrate(&signing).await?;
+    let (store, secret) = join_server(settings).await?;
+    let admin_token = given_or_kept(admin_token.as_deref(), data_dir, ADMIN_TOKEN_FILE)?;
+    let spill = settings.spill()?.context("the embedded store has a spill store")?;
 
     let backup = lock_if_empty(destination)?;
+    let (store_dir, store_copy) = (data_dir.join(STORE_DIR), backup.path(STORE_DIR));
+    let spill_copy =
+        SpillSettings { url: SpillUrl::of_folder(destination, SPILL_DIR)?, ..spill.clone() };
+    let copy = store.back_up_with_spill(
+        &spill.url,
+        &spill_copy,
+        back_up_embedded(&store_dir, &store_copy),
+    );
     // The folder is left empty, so that another try can use it.
-    back_up_embedded(&store_dir, &backup.path(STORE_DIR)).await.inspect_err(|_| backup.clear())?;
+    copy.await.inspect_err(|_| backup.clear())?;
     backup.write_credential(ADMIN_TOKEN_FILE, &admin_token)?;
     // Last, since `restore` takes it as the sign of a whole backup.
     backup.write_credential(SECRET_FILE, &secret)?;
@@ -62,7 +88,7 @@ pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn restore(settings: &Settings, backup: &Path) -> Result<()> {
+pub async fn restore(settings: &Settings, backup: &Path) -> Result<()> {
     let StoreSettings::Embedded { data_dir, .. } = &settings.store else {
         bail!("this restores the embedded store, so USHER_REDIS_URL must not be set");
     };
@@ -72,6 +98,9 @@ pub fn restore(settings: &Settings, backup: &Path) -> Result<()> {
     let files = Backup::open(&backup.join(STORE_DIR)).with_context(not_whole)?;
 
     let restored = lock_if_empty(data_dir)?;
+    let spill = settings.spill()?.context("the embedded store has a spill store")?;
+    let spill_copy = SpillUrl::of_folder(backup, SPILL_DIR)?;
+    restore_spill(&spill_copy, &spill.url).await.inspect_err(|_| restored.clear())?;
     files.restore(&restored.path(STORE_DIR))?;
     restored.write_credential(ADMIN_TOKEN_FILE, &admin_token)?;
     restored.write_credential(SECRET_FILE, &secret)?;
@@ -140,5 +169,35 @@ pub async fn replace_secret(settings: &Settings) -> Result<()> {
     };
     access.while_running(&CancellationToken::new(), replace).await?;
     println!("The secret is replaced. API keys still work; SQS clients need new keys.");
+    Ok(())
+}
+
+pub async fn hold_spill(settings: &Settings, minutes: u16) -> Result<()> {
+    let (store, _) = join_server(settings).await?;
+    store.hold_spill(Duration::from_secs(60 * u64::from(minutes))).await?;
+    println!(
+        "No spill object will be removed for {minutes} minutes. Take the store's snapshot first, then copy the spill store."
+    );
+    Ok(())
+}
+
+pub async fn replace_spill(settings: &Settings) -> Result<()> {
+    let access = Access::open(&settings.store).await.context("stop the server first")?;
+    let url = settings.spill()?.map(|spill| spill.url);
+    let replace = async {
+        let secret = Secret::new(&access.secret()?);
+        let store = Store::new(&access.endpoint, settings.durability, &secret);
+        store.connect(true).await?;
+        store.migrate(&secret).await?;
+        Ok(store.replace_spill(url.as_ref()).await?)
+    };
+    access.while_running(&CancellationToken::new(), replace).await?;
+    match url {
+        Some(url) => println!(
+            "The spill store is now {url}. A receive that needs an object which is not there fails, until \
+             it is put there or `usher queue skip-unreadable` gives it up."
+        ),
+        None => println!("The store has no spill store now, so backlogs are limited by memory."),
+    }
     Ok(())
 }

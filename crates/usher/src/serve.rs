@@ -53,6 +53,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
         store.connect(access.has_held_data()).await?;
         store.migrate(&secret).await?;
         access.data_dir().map_or(Ok(()), DataDir::note_data)?;
+        store.open_spill(settings.spill()?).await?;
         store.open();
         users.spawn(usher_reaper::run(store.clone()));
         announce(&settings, &access, &store, token_file.as_deref(), scheme, address).await;

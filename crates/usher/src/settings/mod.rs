@@ -10,10 +10,13 @@ use ipnet::IpNet;
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 use url::Url;
-use usher_storage::{Durability, Endpoint};
+use usher_storage::{Durability, Endpoint, SpillSettings, SpillUrl, StoreDisk};
 
 use self::sources::Sources;
-use crate::logging::LogFormat;
+use crate::{
+    data_dir::{SPILL_DIR, STORE_DIR},
+    logging::LogFormat,
+};
 
 const SHORTEST_CREDENTIAL: usize = 16;
 const MOST_WORKERS: usize = 512;
@@ -49,6 +52,12 @@ pub struct Flags {
     /// An outside store, in place of the embedded one
     #[arg(long, value_name = "URL")]
     redis_url: Option<String>,
+    /// Where backlogs go: file://, s3://, gs:// or az:// [default: spill in the data directory]
+    #[arg(long, value_name = "URL")]
+    spill_url: Option<String>,
+    /// The most that is spilled [default: 65536]
+    #[arg(long, value_name = "MIB")]
+    spill_mb: Option<String>,
     /// What an outside store must promise: strict, replicated or relaxed [default: strict]
     #[arg(long, value_name = "LEVEL")]
     durability: Option<String>,
@@ -77,6 +86,9 @@ pub struct Settings {
     /// The certificate chain and its key.
     pub tls: Option<(PathBuf, PathBuf)>,
     pub store: StoreSettings,
+    /// Without one, the embedded store has a folder, and an outside store nothing.
+    pub spill_url: Option<SpillUrl>,
+    pub spill_mb: u32,
     pub durability: Durability,
     pub metrics_token: Option<String>,
     pub public_url: Option<String>,
@@ -119,6 +131,19 @@ impl StoreSettings {
 }
 
 impl Settings {
+    /// The data directory must exist.
+    pub fn spill(&self) -> Result<Option<SpillSettings>> {
+        let (url, store_disk) = match (&self.store, self.spill_url.clone()) {
+            (StoreSettings::Outside { .. }, None) => return Ok(None),
+            (StoreSettings::Outside { .. }, Some(url)) => (url, None),
+            (StoreSettings::Embedded { data_dir, memory_mb, .. }, url) => (
+                url.map_or_else(|| SpillUrl::of_folder(data_dir, SPILL_DIR), Ok)?,
+                Some(StoreDisk::new(data_dir.join(STORE_DIR), u64::from(*memory_mb) << 20)),
+            ),
+        };
+        Ok(Some(SpillSettings { url, capacity: u64::from(self.spill_mb) << 20, store_disk }))
+    }
+
     pub fn load(flags: &Flags) -> Result<Self> {
         let mut sources = Sources::read(flags.config.as_deref(), flags)?;
         let listen = sources.take("listen", parse_listen)?;
@@ -127,6 +152,10 @@ impl Settings {
         let memory_mb = sources.take("store_memory_mb", parse_store_memory)?.unwrap_or(1024);
         let endpoint =
             sources.take("redis_url", |url| Endpoint::parse(url).map_err(|e| anyhow!(e)))?;
+        let spill_url =
+            sources.take("spill_url", |url| SpillUrl::parse(url).map_err(|e| anyhow!(e)))?;
+        let spill_mb =
+            sources.take("spill_mb", |text| text.parse().context("must be a number of MiB"))?;
         let durability = sources.take("durability", parse_durability)?;
         let admin_token = sources.take("admin_token", parse_credential)?;
         let metrics_token = sources.take("metrics_token", parse_credential)?;
@@ -169,6 +198,8 @@ impl Settings {
             listen: listen.unwrap_or_else(|| "127.0.0.1:9010".to_owned()),
             tls,
             store,
+            spill_url,
+            spill_mb: spill_mb.unwrap_or(65_536),
             durability: durability.unwrap_or(Durability::Strict),
             metrics_token,
             public_url,
