@@ -127,7 +127,7 @@ fn add_credential_and_errors(operation: &mut Operation, path: &str) {
         (
             "503",
             true,
-            "`store_unavailable` (the outcome may be unknown), `store_full` or `overloaded`.",
+            "`store_unavailable` (the outcome may be unknown), `store_full`, `spill_unavailable` or `overloaded`.",
         ),
     ];
     for (status, _, description) in errors.into_iter().filter(|(_, applies, _)| *applies) {

@@ -1,11 +1,11 @@
-//! What the store holds. Every server reports the same.
+//! What the store holds, which every server reports alike, and how this one finds it and the spill store.
 
 use std::time::{Duration, Instant};
 
-use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
+use prometheus::{GaugeVec, IntCounter, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use tokio::sync::Mutex;
 use usher_domain::queues::QueueTotals;
-use usher_storage::{Cause, Census, Store};
+use usher_storage::{Cause, Census, SpillStatus, Store};
 
 /// A census is reused for this many times as long as it took, which bounds its share of the store.
 const REUSE: u32 = 10;
@@ -18,7 +18,10 @@ impl StoreMetrics {
     /// Works while the store is down too, which is when it is most wanted.
     pub async fn text(&self, store: &Store) -> Result<String> {
         let (outage, census) = tokio::join!(store.outage(), self.census_text(store));
-        Ok(render_health(outage.map(|outage| outage.cause))? + &census?)
+        let spill = store.spill_status().as_ref().map(render_spill).transpose()?;
+        Ok(render_health(outage.map(|outage| outage.cause))?
+            + &spill.unwrap_or_default()
+            + &census?)
     }
 
     async fn census_text(&self, store: &Store) -> Result<String> {
@@ -64,6 +67,11 @@ impl Page {
             "Age of the oldest ready message.",
             &["tenant", "queue"],
         )?;
+        let bytes = self.gauge(
+            "usher_queue_bytes",
+            "What a queue counts toward its tenant's limits, in memory and spilled.",
+            &["tenant", "queue", "place"],
+        )?;
         let outbox_wait = self.gauge(
             "usher_queue_outbox_wait_seconds",
             "How long messages for another queue have waited without any getting through.",
@@ -78,6 +86,10 @@ impl Page {
                 ("dead", stats.dead),
             ] {
                 messages.with_label_values(&[tenant, name, state]).set(count as f64);
+            }
+            let memory = stats.stored_bytes.saturating_sub(stats.spilled_bytes);
+            for (place, amount) in [("memory", memory), ("spill", stats.spilled_bytes)] {
+                bytes.with_label_values(&[tenant, name, place]).set(amount as f64);
             }
             age.with_label_values(&[tenant, name]).set(stats.oldest_age_seconds as f64);
             let longest = queue.outbox.iter().map(|lane| lane.waiting_seconds).max();
@@ -155,6 +167,39 @@ fn render_health(cause: Option<Cause>) -> Result<String> {
     TextEncoder.encode_to_string(&page.0.gather())
 }
 
+fn render_spill(spill: &SpillStatus) -> Result<String> {
+    let page = Page(Registry::new());
+    page.figure(
+        "usher_spill_up",
+        "Whether this server reaches the spill store.",
+        spill.is_up.into(),
+    )?;
+    page.figure(
+        "usher_spill_writable",
+        "0 if it does not, or its last attempt to spill, within a minute, failed.",
+        spill.is_writable.into(),
+    )?;
+    page.figure("usher_spill_cap_bytes", "The most that is spilled.", spill.capacity as f64)?;
+    for (name, help, count) in [
+        (
+            "usher_spill_written_bytes_total",
+            "What this server has written there.",
+            spill.written_bytes,
+        ),
+        ("usher_spill_read_bytes_total", "What it has read from there.", spill.read_bytes),
+        (
+            "usher_spill_unreadable_total",
+            "Its reads that found an object missing or damaged.",
+            spill.unreadable_reads,
+        ),
+    ] {
+        let counter = IntCounter::new(name, help)?;
+        counter.inc_by(count);
+        page.0.register(Box::new(counter))?;
+    }
+    TextEncoder.encode_to_string(&page.0.gather())
+}
+
 fn render(census: Option<&Census>) -> Result<String> {
     let page = Page(Registry::new());
     if let Some(census) = census {
@@ -176,6 +221,11 @@ fn render(census: Option<&Census>) -> Result<String> {
             "usher_store_memory_cap_bytes",
             "Their caps, or 0 for none.",
             census.memory_cap.unwrap_or(0) as f64,
+        )?;
+        page.figure(
+            "usher_spill_used_bytes",
+            "The size of all spill objects.",
+            census.spilled_bytes as f64,
         )?;
         page.add_queues(census)?;
         page.add_rooms_and_locks(census)?;

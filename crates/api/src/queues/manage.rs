@@ -175,3 +175,16 @@ pub async fn purge_queue(
     };
     Ok(Json(Purged { purged_count }))
 }
+
+/// Give up on spilled messages that cannot be read
+///
+/// While a spill object is missing or damaged, a receive that reaches it fails. After this call,
+/// whatever cannot be read of all that the queue has spilled so far is passed over when it is reached,
+/// and counted in `totals.damaged`. Messages that were never delivered, delayed or grouped are dropped,
+/// and others become dead letters. No message that can be read is touched.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/skip-unreadable", tag = "Queues",
+    responses((status = 204, description = "Noted.")))]
+pub async fn skip_unreadable(caller: Caller<may::Manage>) -> ApiResult<HttpResponse> {
+    caller.queue()?.skip_unreadable().await?;
+    Ok(HttpResponse::NoContent().finish())
+}

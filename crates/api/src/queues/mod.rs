@@ -16,6 +16,7 @@ use utoipa::OpenApi;
     manage::update_queue,
     manage::delete_queue,
     manage::purge_queue,
+    manage::skip_unreadable,
     send::send_message,
     send::send_message_batch,
     consume::receive_messages,
@@ -37,6 +38,7 @@ pub fn routes(routes: &mut ServiceConfig) {
         .service(web::resource("/messages/{messageId}").delete(inspect::cancel_message))
         .service(web::resource("/redrive").post(inspect::redrive_dead_letters))
         .service(web::resource("/purge").post(manage::purge_queue))
+        .service(web::resource("/skip-unreadable").post(manage::skip_unreadable))
         .service(
             web::resource("")
                 .get(manage::get_queue)

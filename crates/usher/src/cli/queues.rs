@@ -51,6 +51,12 @@ pub enum QueueCommand {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Give up on spilled messages whose objects are missing or damaged
+    SkipUnreadable {
+        queue: QueueName,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Delete a queue with all that it holds
     Delete {
         queue: QueueName,
@@ -129,6 +135,13 @@ impl QueueCommand {
                         .post(url(&queue, "/purge"), &json!({"state": dead.then_some("dead")}))
                         .await?,
                 )
+            }
+            Self::SkipUnreadable { queue, consent } => {
+                consent.obtain(&format!(
+                    "Give up on the messages of '{queue}' that cannot be read?"
+                ))?;
+                client.post(url(&queue, "/skip-unreadable"), &json!({})).await?;
+                Ok(())
             }
             Self::Delete { queue, consent } => {
                 consent.obtain(&format!("Delete the queue '{queue}' with all that it holds?"))?;

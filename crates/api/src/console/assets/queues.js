@@ -5,6 +5,7 @@ import { changed, confirm, dialog } from "./dialogs.js";
 import {
   badge,
   button,
+  bytes,
   duration,
   facts,
   h,
@@ -177,6 +178,8 @@ export function queuePage(name) {
           Delayed: stats.delayed,
           Dead: stats.dead,
           "Oldest ready": oldest,
+          Stored: bytes(stats.storedBytes),
+          Spilled: bytes(stats.spilledBytes),
         }),
         charts(all),
       ];

@@ -9,6 +9,7 @@ const LIMITS = {
   maxRooms: "Rooms",
   maxLocks: "Locks",
   maxStoredBytes: "Stored bytes",
+  maxMemoryBytes: "Bytes in memory",
   maxWaits: "Parked waits",
   requestsPerSecond: "Requests a second",
 };
@@ -74,6 +75,7 @@ function usage(path, { usage, limits }) {
     [LIMITS.maxRooms, usage.rooms, limits.maxRooms],
     [LIMITS.maxLocks, usage.locks, limits.maxLocks],
     [LIMITS.maxStoredBytes, usage.storedBytes, usage.maxStoredBytes, bytes],
+    [LIMITS.maxMemoryBytes, usage.memoryBytes, usage.maxMemoryBytes, bytes],
     [LIMITS.maxWaits, usage.waits, limits.maxWaits],
     [LIMITS.requestsPerSecond, null, limits.requestsPerSecond],
   ].map(([name, used, limit, format = Number]) => ({ name, used, limit, format }));
