@@ -12,6 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use usher_domain::{
     ErrorKind, Result,
+    limits::MIB,
     tenants::{Capacity, Limits, Resource, TenantId, Usage},
 };
 
@@ -23,11 +24,16 @@ use crate::{
 };
 
 const READING_FRESH_FOR: Duration = Duration::from_secs(10);
-/// Keeps a tenant that hammers at its limit from keeping the store busy with readings.
+/// Keeps a tenant that hammers at its limit from keeping the store busy with readings. One that
+/// has added `WORTH_A_READING` since the last has paid for the next, and does not wait.
 const READING_INTERVAL: Duration = Duration::from_millis(25);
+const WORTH_A_READING: u64 = MIB as u64;
 /// How long after the first partition's answer the others' are awaited.
 const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
 const SHARE_OF_HEADROOM: u64 = 8;
+/// A tenant that is being spilled stays close to its limit on memory however much it sends, and an
+/// eighth of that headroom may be less than its calls under way. So it gets half, up to this.
+const MEMORY_STRIDE: u64 = 12 * MIB as u64;
 /// Of `maxMemoryBytes`, and of a primary's cap.
 const PERCENT_TO_DRAIN: u64 = 125;
 const STORE_PERCENT_TO_DRAIN: u64 = 110;
@@ -103,8 +109,11 @@ impl State {
         let headroom = limit.saturating_sub(reading.used[at]);
         let allowance = match reading.began_at {
             began_at if began_at >= asked_at => headroom,
-            began_at if began_at.elapsed() < READING_FRESH_FOR => headroom / SHARE_OF_HEADROOM,
-            _ => 0,
+            began_at if began_at.elapsed() >= READING_FRESH_FOR => 0,
+            _ if resource == Resource::Memory => {
+                (headroom / SHARE_OF_HEADROOM).max(MEMORY_STRIDE.min(headroom / 2))
+            }
+            _ => headroom / SHARE_OF_HEADROOM,
         };
         let fits = self.reserved[at] - reading.finished[at] + amount <= allowance;
         self.reserved[at] += if fits { amount } else { 0 };
@@ -291,15 +300,20 @@ impl TenantStore {
     /// Calls that ask together share one reading.
     async fn read_after(&self, meter: &Meter, asked_at: Instant) -> Result<Amounts> {
         let mut shares = meter.shares.lock().await;
-        let last = meter.state.lock().reading;
+        let State { reading: last, reserved, .. } = *meter.state.lock();
+        let added_since = |reading: Reading| {
+            reserved[Resource::Memory as usize] - reading.finished[Resource::Memory as usize]
+        };
         match last {
             Some(reading) if reading.began_at >= asked_at => return Ok(reading.used),
             // Each would otherwise wait out a timeout of its own, one after another.
             _ if asked_at.elapsed() > COMMAND_TIMEOUT => {
                 return Err(unanswered());
             }
-            Some(reading) => sleep_until(reading.began_at + READING_INTERVAL).await,
-            None => {}
+            Some(reading) if added_since(reading) < WORTH_A_READING => {
+                sleep_until(reading.began_at + READING_INTERVAL).await
+            }
+            _ => {}
         }
         let (began_at, finished) = (Instant::now(), meter.state.lock().finished);
         self.refresh(&mut shares).await?;
