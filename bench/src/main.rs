@@ -42,6 +42,8 @@ enum Suite {
     Locks,
     /// Life cycles when each fsync takes 2 ms longer, beside RabbitMQ
     SlowDisk,
+    /// Fill and drain a backlog that is far larger than memory, beside RabbitMQ
+    Backlog,
     /// Purge and delete a backlog while another tenant sends, and time the slowest send
     Purge,
     /// Time one tenant's sends while another floods the server
@@ -52,7 +54,7 @@ enum Suite {
     Size(suites::size::Options),
 }
 
-/// What runs when no suite is named: all that have a target, and the slow disk.
+/// What runs when no suite is named: all that have a target but `backlog`, and the slow disk.
 const USUAL: [Suite; 6] =
     [Suite::Queues, Suite::Sqs, Suite::Shapes, Suite::Parked, Suite::Locks, Suite::SlowDisk];
 
@@ -75,9 +77,9 @@ struct Bench {
     /// Which peers to run [default: all]
     #[arg(long, global = true, help_heading = NOT_FOR_SIZE, value_delimiter = ',', ignore_case = true)]
     peers: Vec<Peer>,
-    /// How many messages a backlog has, and how many visitors a room
-    #[arg(long, global = true, help_heading = NOT_FOR_SIZE, default_value_t = 1_000_000, value_parser = measure::at_least_one)]
-    backlog: usize,
+    /// How many messages a backlog has, and how many visitors a room [default: 1000000; 20000000 for `backlog`]
+    #[arg(long, global = true, help_heading = NOT_FOR_SIZE, value_parser = measure::at_least_one)]
+    backlog: Option<usize>,
     /// How many idle queues, parked polls and contenders for a lock there are
     #[arg(long, global = true, help_heading = NOT_FOR_SIZE, default_value_t = 10_000, value_parser = measure::at_least_one)]
     crowd: usize,
@@ -87,6 +89,10 @@ struct Bench {
 }
 
 impl Bench {
+    fn backlog(&self) -> usize {
+        self.backlog.unwrap_or(1_000_000)
+    }
+
     /// Starts a peer unless it was left out.
     async fn start<T>(
         &self,
@@ -107,9 +113,10 @@ impl Bench {
                 Suite::Parked => suites::parked::run(self, report).await?,
                 Suite::Locks => suites::locks::run(self, report).await?,
                 Suite::SlowDisk => suites::peers::slow_disk(self).await?,
+                Suite::Backlog => suites::backlog::run(self, report).await?,
                 Suite::Purge => suites::purge::run(self).await?,
                 Suite::Neighbours => suites::neighbours::run(self.plan).await?,
-                Suite::Rooms => suites::rooms::run(self.plan, self.backlog).await?,
+                Suite::Rooms => suites::rooms::run(self.plan, self.backlog()).await?,
                 Suite::Size(options) => suites::size::run(self.plan, options).await?,
             }
         }

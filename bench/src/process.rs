@@ -13,7 +13,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use procfs_core::{FromRead, process::Stat};
+use procfs_core::{
+    FromRead,
+    process::{Stat, Status},
+};
 use rustix::{
     param::{clock_ticks_per_second, page_size},
     process::{Pid, Signal, kill_process_group},
@@ -23,7 +26,8 @@ use tempfile::TempDir;
 use tokio::{net::TcpStream, time::sleep};
 
 const PORTS: Range<u16> = 14_000..20_000;
-const START_TIMEOUT: Duration = Duration::from_secs(90);
+pub const POLL: Duration = Duration::from_millis(2);
+pub const START_TIMEOUT: Duration = Duration::from_secs(90);
 const GLANCE: Duration = Duration::from_millis(100);
 const LONGEST_SETTLING: Duration = Duration::from_secs(10);
 pub const SLOW_FSYNC: Duration = Duration::from_millis(2);
@@ -42,6 +46,7 @@ pub struct Site {
 }
 
 pub struct Process {
+    command: Command,
     child: Child,
     pub site: Site,
 }
@@ -91,7 +96,7 @@ impl Site {
 
     /// Returns once the server listens. It sees only PATH and what `command` sets, so that it
     /// has its defaults.
-    pub async fn start(self, command: &mut Command) -> Result<Process> {
+    pub async fn start(self, mut command: Command) -> Result<Process> {
         let settings: Vec<_> = (command.get_envs())
             .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())))
             .collect();
@@ -109,21 +114,35 @@ impl Site {
             .spawn()
             .with_context(|| format!("cannot start {program:?}; `just bench` installs it"))?;
 
-        let (mut process, began) = (Process { child, site: self }, Instant::now());
-        while TcpStream::connect(process.site.address()).await.is_err() {
-            if process.child.try_wait()?.is_some() || began.elapsed() > START_TIMEOUT {
-                bail!(
-                    "{program:?} did not start:\n{}",
-                    fs::read_to_string(process.site.path("log"))?
-                );
-            }
-            sleep(Duration::from_millis(50)).await;
-        }
-        Ok(process)
+        let mut process = Process { command, child, site: self };
+        process.wait_until_listening().await.map(|()| process)
     }
 }
 
 impl Process {
+    pub async fn restart(&mut self) -> Result<()> {
+        self.kill();
+        self.child = self.command.spawn()?;
+        self.wait_until_listening().await
+    }
+
+    async fn wait_until_listening(&mut self) -> Result<()> {
+        let began = Instant::now();
+        while TcpStream::connect(self.site.address()).await.is_err() {
+            if self.child.try_wait()?.is_some() || began.elapsed() > START_TIMEOUT {
+                let log = fs::read_to_string(self.site.path("log"))?;
+                bail!("{:?} did not start:\n{log}", self.command.get_program());
+            }
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    fn kill(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        let _ = self.child.wait();
+    }
+
     /// With that of its descendants, living or not, such as Usher's embedded store and its rewrites.
     pub fn cpu_time(&self) -> Result<Duration> {
         let folders = fs::read_dir("/proc").context("measuring a server needs Linux")?;
@@ -157,6 +176,12 @@ impl Process {
         Ok(stat(self.pid())?.rss * page_size() as u64)
     }
 
+    /// The most that it has had resident.
+    pub fn peak_memory(&self) -> Result<u64> {
+        let status = Status::from_file(format!("/proc/{}/status", self.pid()))?;
+        Ok(status.vmhwm.unwrap_or_default() * 1024)
+    }
+
     fn pid(&self) -> i32 {
         self.child.id() as i32
     }
@@ -164,8 +189,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        let _ = self.child.wait();
+        self.kill();
     }
 }
 

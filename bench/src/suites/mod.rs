@@ -1,5 +1,6 @@
 //! What is compared with what.
 
+pub mod backlog;
 pub mod locks;
 pub mod neighbours;
 pub mod parked;

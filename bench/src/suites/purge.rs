@@ -23,7 +23,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let mut rows = Vec::new();
     for (action, method, route) in [("Purge", "POST", "/purge"), ("Delete", "DELETE", "")] {
         let backlog = Queue::create(&owner, action).await?;
-        backlog.fill(bench.backlog, &ledger).await?;
+        backlog.fill(bench.backlog(), &ledger).await?;
 
         let is_done = Cell::new(false);
         let watch = async {
@@ -47,7 +47,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let (slowest, took) = tokio::try_join!(watch, act)?;
         rows.push([action.into(), millis(took), millis(slowest)]);
     }
-    let title = format!("Removing {} messages", grouped(bench.backlog));
+    let title = format!("Removing {} messages", grouped(bench.backlog()));
     report::table(&title, ["", "Took", "Another tenant's slowest send"], rows);
     Ok(())
 }

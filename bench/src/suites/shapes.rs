@@ -71,10 +71,10 @@ async fn batches(bench: &Bench, report: &mut Report, usher: &Usher, plain: &[Que
     let (deep, backlog) = (Usher::start(Disk::AsItIs).await?, load());
     let deep_queue = [Queue::create(&deep.tenant("deep").await?.target, "deep").await?];
     let memory_before = deep.store().await?.memory().await?;
-    deep_queue[0].fill(bench.backlog, &backlog.ledger).await?;
+    deep_queue[0].fill(bench.backlog(), &backlog.ledger).await?;
     let memory = deep.store().await?.memory().await?.saturating_sub(memory_before);
     let what = format!("Redis memory for each {BODY_BYTES}-byte message");
-    report.note(&what, memory as f64 / bench.backlog as f64, Aim::AtMost(300.0), " bytes");
+    report.note(&what, memory as f64 / bench.backlog() as f64, Aim::AtMost(300.0), " bytes");
 
     let crowded = Usher::start(Disk::AsItIs).await?;
     let tenant = crowded.tenant("crowded").await?.target;
@@ -84,7 +84,7 @@ async fn batches(bench: &Bench, report: &mut Report, usher: &Usher, plain: &[Que
     let busy_queue = [Queue::create(&tenant, "busy").await?];
 
     let names = [
-        format!("a backlog of {}", grouped(bench.backlog)),
+        format!("a backlog of {}", grouped(bench.backlog())),
         format!("{} idle queues beside it", grouped(bench.crowd)),
         format!("FIFO, each batch to one of {} groups", grouped(GROUPS)),
         format!("FIFO, each message to one of {} groups", grouped(GROUPS)),
@@ -128,7 +128,7 @@ async fn single_receives(bench: &Bench, usher: &Usher, plain: &[Queue]) -> Resul
     let queue = Queue::create(&tenant, "backlog").await?;
     let routes = [Queue { tenant: second.target(tenant.headers), ..queue.clone() }, queue];
     let drain = async |plan: Plan| {
-        routes[1].fill(bench.backlog - ledger.outstanding(), &ledger).await?;
+        routes[1].fill(bench.backlog() - ledger.outstanding(), &ledger).await?;
         let clients = routes.iter().cycle().take(plan.connections).map(Queue::connect);
         let steps = try_join_all(clients).await?.into_iter().map(|client| Drain(client, &ledger));
         plan.run(None, steps).await

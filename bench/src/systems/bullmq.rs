@@ -34,7 +34,7 @@ impl BullMq {
             .args(["--bind", "127.0.0.1", "--port", &site.port.to_string(), "--save", ""])
             .args(["--appendonly", "yes", "--appendfsync", "everysec"])
             .args(["--maxmemory-policy", "noeviction"]);
-        site.start(&mut command).await.map(Self)
+        site.start(command).await.map(Self)
     }
 
     pub fn entrant(&self, load: Load) -> Entrant<'_> {

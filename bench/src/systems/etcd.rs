@@ -68,7 +68,7 @@ pub async fn start() -> Result<Process> {
         .args(["--data-dir", "data", "--initial-cluster", &format!("default={peers}")])
         .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
         .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
-    site.start(&mut command).await
+    site.start(command).await
 }
 
 impl Contender {

@@ -41,7 +41,7 @@ impl Nats {
         let (site, mut command) = (Site::new()?, Command::new("nats-server"));
         command.args(["--jetstream", "--store_dir", "data", "--addr", "127.0.0.1", "--port"]);
         command.arg(site.port.to_string());
-        let nats = Self(site.start(&mut command).await?);
+        let nats = Self(site.start(command).await?);
 
         let stream = json!({"name": "bench", "subjects": ["bench"], "retention": "workqueue", "storage": "file"});
         // The default of 1,000 unacknowledged messages would hold back the large batches.

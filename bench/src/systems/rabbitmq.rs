@@ -64,7 +64,7 @@ pub struct RabbitMq {
     _port_mapper: Process,
 }
 
-struct Connection {
+pub struct Connection {
     stream: BufStream<TcpStream>,
     frame: Vec<u8>,
     published: u64,
@@ -78,7 +78,7 @@ impl RabbitMq {
         // Erlang would otherwise start a port mapper that listens everywhere and outlives it.
         let (site, mut epmd) = (Site::new()?, Command::new("epmd"));
         epmd.args(["-address", "127.0.0.1", "-port", &site.port.to_string()]);
-        let port_mapper = site.start(&mut epmd).await?;
+        let port_mapper = site.start(epmd).await?;
 
         let (site, mut command) = (Site::new()?, disk.command("rabbitmq-server")?);
         fs::write(site.path("rabbitmq.conf"), format!("listeners.tcp.1 = {}\n", site.address()))?;
@@ -95,19 +95,20 @@ impl RabbitMq {
                 "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
                 "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
             );
-        let rabbit = Self { server: site.start(&mut command).await?, _port_mapper: port_mapper };
+        let rabbit = Self { server: site.start(command).await?, _port_mapper: port_mapper };
         // Declared alone, since declarations that race can fail.
-        rabbit.connect(1).await?.hang_up().await?;
+        rabbit.connect(None).await?.hang_up().await?;
         Ok(rabbit)
     }
 
     pub fn entrant(&self, load: Load) -> Entrant<'_> {
         // The next batch is on its way while one is consumed. A larger window measured no faster.
-        let prefetch = 2 * load.batch as u16;
+        let prefetch = Some(2 * load.batch as u16);
         load.entrant(NAME, SYNCED, Some(&self.server), async move |_| self.connect(prefetch).await)
     }
 
-    async fn connect(&self, prefetch: u16) -> Result<Connection> {
+    /// With a `prefetch`, it also consumes.
+    pub async fn connect(&self, prefetch: Option<u16>) -> Result<Connection> {
         let mut c = Connection {
             stream: buffered(tcp(&self.server.site.address()).await?),
             frame: Vec::new(),
@@ -124,8 +125,10 @@ impl RabbitMq {
         c.call(OPEN_CHANNEL, &[EMPTY_STRING]).await?;
         c.call(CONFIRM, &[NO_FLAGS]).await?;
         c.call(DECLARE, &[UNUSED, QUEUE, DURABLE, QUORUM]).await?;
-        c.call(QOS, &[&[0; 4], &prefetch.to_be_bytes(), NO_FLAGS]).await?;
-        c.call(CONSUME, &[UNUSED, QUEUE, EMPTY_STRING, NO_FLAGS, EMPTY_TABLE]).await?;
+        if let Some(prefetch) = prefetch {
+            c.call(QOS, &[&[0; 4], &prefetch.to_be_bytes(), NO_FLAGS]).await?;
+            c.call(CONSUME, &[UNUSED, QUEUE, EMPTY_STRING, NO_FLAGS, EMPTY_TABLE]).await?;
+        }
         Ok(c)
     }
 }

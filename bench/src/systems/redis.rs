@@ -25,11 +25,30 @@ impl Redis {
 
     /// In bytes.
     pub async fn memory(&mut self) -> Result<u64> {
-        let mut lines = str::from_utf8(self.call(&["INFO", "memory"]).await?)?.lines();
-        Ok(lines
-            .find_map(|line| line.strip_prefix("used_memory:"))
-            .context("no figure")?
-            .parse()?)
+        self.figure("memory", "used_memory:").await
+    }
+
+    pub async fn peak_memory(&mut self) -> Result<u64> {
+        self.figure("memory", "used_memory_peak:").await
+    }
+
+    /// Of the keys that match `pattern` and have none of these endings.
+    pub async fn key_bytes(&mut self, pattern: &str, but: &[&str]) -> Result<u64> {
+        let words = [&["EVAL", include_str!("key_bytes.lua"), "0", pattern], but].concat();
+        Ok(str::from_utf8(self.call(&words).await?)?.parse()?)
+    }
+
+    pub async fn rewrite_log(&mut self) -> Result<()> {
+        self.call(&["BGREWRITEAOF"]).await?;
+        while self.figure("persistence", "aof_rewrite_in_progress:").await? == 1 {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+
+    async fn figure(&mut self, section: &str, prefix: &str) -> Result<u64> {
+        let mut lines = str::from_utf8(self.call(&["INFO", section]).await?)?.lines();
+        Ok(lines.find_map(|line| line.strip_prefix(prefix)).context("no figure")?.parse()?)
     }
 
     /// Returns the reply if that is a bulk string.

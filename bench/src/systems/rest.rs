@@ -23,6 +23,7 @@ pub struct Queue {
     pub path: String,
     pub groups: Option<Groups>,
     pub wait_seconds: u32,
+    pub delay_seconds: u32,
     /// Whether each message gets a deduplication id of its own.
     pub deduplicates: bool,
     /// Whether each receive is followed by a change of its messages' timeouts.
@@ -76,6 +77,7 @@ impl Queue {
             path,
             groups: None,
             wait_seconds: 1,
+            delay_seconds: 0,
             deduplicates: false,
             extends_leases: false,
         })
@@ -131,6 +133,9 @@ impl Rest<'_> {
         if let Some(Groups { count, run }) = self.queue.groups {
             write!(self.request, r#","groupId":"group-{}""#, body.serial / run % count)?;
         }
+        if self.queue.delay_seconds > 0 {
+            write!(self.request, r#","delaySeconds":{}"#, self.queue.delay_seconds)?;
+        }
         if self.queue.deduplicates {
             write!(self.request, r#","deduplicationId":"order-{}""#, body.serial)?;
         }
@@ -172,6 +177,9 @@ impl Client for Rest<'_> {
     }
 
     async fn close(mut self, ledger: &Ledger) -> Result<()> {
+        if self.receipts.is_empty() {
+            return Ok(());
+        }
         write!(self.request, r#"{{"receiptHandles":[{}]}}"#, self.receipts)?;
         self.post("/messages/delete", ledger).await.map(drop)
     }

@@ -29,7 +29,7 @@ pub struct Credentials {
 pub async fn start_rustack() -> Result<Process> {
     let (site, mut command) = (Site::new()?, Command::new("rustack"));
     command.env("GATEWAY_LISTEN", site.address()).env("LOG_LEVEL", "warn");
-    site.start(&mut command).await
+    site.start(command).await
 }
 
 pub struct Sqs {

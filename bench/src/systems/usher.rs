@@ -1,17 +1,18 @@
 //! The server under test, with its default settings. Its tenants may fill the whole store.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::{SYNCED, redis::Redis, rest::Queue, sqs::Credentials};
 use crate::{
     http::Target,
     life_cycle::Load,
     measure::Entrant,
-    process::{Disk, Process, Site, beside_this_program},
+    process::{Disk, POLL, Process, START_TIMEOUT, Site, beside_this_program},
 };
 
 pub struct Usher {
@@ -38,6 +39,26 @@ impl Usher {
         Self::launch(disk, hex::encode(rand::random::<[u8; 16]>()), []).await
     }
 
+    pub async fn start_with<const N: usize>(settings: [(&str, &str); N]) -> Result<Self> {
+        let settings = settings.map(|(name, value)| (name, value.to_owned()));
+        Self::launch(Disk::AsItIs, hex::encode(rand::random::<[u8; 16]>()), settings).await
+    }
+
+    /// Kills it, and returns when it is ready again.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.process.restart().await?;
+        self.wait_until_ready().await
+    }
+
+    async fn wait_until_ready(&self) -> Result<()> {
+        let (mut connection, began) = (self.target(String::new()).connect().await?, Instant::now());
+        while let Err(error) = connection.call("GET", "/readyz", "").await {
+            ensure!(began.elapsed() < START_TIMEOUT, error);
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
     /// Another server on this one's store.
     pub async fn twin(&self) -> Result<Self> {
         let settings = [
@@ -54,11 +75,10 @@ impl Usher {
     ) -> Result<Self> {
         let (site, mut command) = (Site::new()?, disk.command(beside_this_program("usher")?)?);
         command.args(["serve", "--data-dir", "data", "--listen", &site.address()]);
-        let process =
-            site.start(command.env("USHER_ADMIN_TOKEN", &admin_token).envs(settings)).await?;
+        command.env("USHER_ADMIN_TOKEN", &admin_token).envs(settings);
+        let process = site.start(command).await?;
         let usher = Self { process, admin_token };
-        usher.target(String::new()).connect().await?.call("GET", "/readyz", "").await?;
-        Ok(usher)
+        usher.wait_until_ready().await.map(|()| usher)
     }
 
     pub fn target(&self, headers: String) -> Target {
@@ -70,7 +90,15 @@ impl Usher {
     }
 
     pub async fn tenant(&self, name: &str) -> Result<Tenant> {
-        let request = json!({"name": name, "limits": {"maxStoredBytes": 1_u64 << 40}}).to_string();
+        self.tenant_with(
+            name,
+            json!({"maxStoredBytes": 1_u64 << 40, "maxMemoryBytes": 1_u64 << 40}),
+        )
+        .await
+    }
+
+    pub async fn tenant_with(&self, name: &str, limits: Value) -> Result<Tenant> {
+        let request = json!({"name": name, "limits": limits}).to_string();
         let Created { tenant_id, api_key, sqs } =
             self.admin().connect().await?.post("/admin/tenants", &request).await?;
         Ok(Tenant { id: tenant_id, target: self.target(format!("X-API-Key: {api_key}\r\n")), sqs })
