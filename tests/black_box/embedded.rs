@@ -60,7 +60,11 @@ async fn kill_9_leaves_no_orphan() {
 
 #[tokio::test]
 async fn a_full_store_refuses_sends_and_lets_consumers_drain() {
-    let server = Launch::embedded().env("USHER_STORE_MEMORY_MB", "16").start().await;
+    let server = Launch::embedded()
+        .env("USHER_STORE_MEMORY_MB", "16")
+        .env("USHER_SPILL_MB", "0")
+        .start()
+        .await;
     let tenant = server.tenant("team").await;
     server
         .admin()

@@ -82,8 +82,12 @@ async fn queues_rooms_and_locks_are_counted_exactly_under_a_race_and_across_serv
 }
 
 #[tokio::test]
-async fn by_default_a_tenant_may_fill_a_quarter_of_the_store_and_can_always_drain() {
-    let server = Launch::embedded().env("USHER_STORE_MEMORY_MB", "32").start().await;
+async fn with_no_spill_a_tenant_may_fill_a_quarter_of_the_store_and_can_always_drain() {
+    let server = Launch::embedded()
+        .env("USHER_STORE_MEMORY_MB", "32")
+        .env("USHER_SPILL_MB", "0")
+        .start()
+        .await;
     let queue = server.tenant("greedy").await.queue("orders", json!({"maxReceiveCount": 1})).await;
     let message = json!({"messageBody": "x".repeat(100_000)});
     let replies = join_all((0..120).map(|_| queue.post("/messages", message.clone()))).await;

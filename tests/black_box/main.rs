@@ -18,6 +18,7 @@ mod queues;
 mod replicas;
 mod rooms;
 mod settings;
+mod spill;
 #[path = "../support/mod.rs"]
 mod support;
 mod tenants;

@@ -61,7 +61,11 @@ async fn a_backup_taken_under_load_restores_and_seeds_an_outside_store() {
     );
     redis.start_again().await;
     let secret = std::fs::read_to_string(format!("{backup}/secret")).unwrap();
-    let outside = Launch::on(&redis).env("USHER_SECRET", &secret).start().await;
+    let outside = Launch::on(&redis)
+        .env("USHER_SECRET", &secret)
+        .env("USHER_SPILL_URL", &format!("file://{backup}/spill"))
+        .start()
+        .await;
 
     for copy in [&restored, &outside] {
         assert_eq!(queue.via(copy).delete(&held).await, ["ok"]);

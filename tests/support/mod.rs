@@ -6,14 +6,18 @@ mod port;
 mod proxy;
 mod queue;
 mod redis;
+#[allow(dead_code, reason = "only the history checker has S3")]
+mod s3;
 mod server;
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 pub use serde_json::{Value, json};
 
-#[allow(unused_imports, reason = "likewise")]
-pub use self::host::{Cut, Host, enter_sandbox};
 pub use self::{
     client::{Client, Reply},
     node::Node,
@@ -22,6 +26,11 @@ pub use self::{
     queue::{Queue, bodies, outcomes, receipts, text},
     redis::Redis,
     server::{ADMIN_TOKEN, Launch, SECRET, Server, Tenant, is_running, signal},
+};
+#[allow(unused_imports, reason = "likewise")]
+pub use self::{
+    host::{Cut, Host, enter_sandbox},
+    s3::S3,
 };
 
 /// Only a test that is failing waits this long.
@@ -61,6 +70,12 @@ pub fn assert_mentions(output: &str, phrases: &[&str]) {
 
 pub async fn sleep_ms(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
+}
+
+/// What every store has in a spill folder, but for its mark.
+pub fn spill_objects(folder: &Path) -> Vec<PathBuf> {
+    let within = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    within(folder.to_owned()).flat_map(within).filter(|file| !file.ends_with("owner")).collect()
 }
 
 /// A store, a server on it, and a tenant.

@@ -16,7 +16,8 @@ pub struct Proxy {
     _accepting: AbortOnDropHandle<()>,
 }
 
-type Trap = Arc<Mutex<Option<String>>>;
+/// A marker, and whether the command that has it gets through.
+type Trap = Arc<Mutex<Option<(String, bool)>>>;
 
 impl Proxy {
     pub async fn to(redis: &Redis) -> Self {
@@ -39,7 +40,13 @@ impl Proxy {
 
     /// Redis runs the next command that contains `marker`, but the link breaks before it replies.
     pub fn lose_reply_to(&self, marker: &str) {
-        *self.trap.lock().unwrap() = Some(marker.to_owned());
+        *self.trap.lock().unwrap() = Some((marker.to_owned(), true));
+    }
+
+    /// The link breaks before Redis has that command.
+    #[allow(dead_code, reason = "only the history checker does this")]
+    pub fn withhold(&self, marker: &str) {
+        *self.trap.lock().unwrap() = Some((marker.to_owned(), false));
     }
 
     /// The connections that are open stay open, and pass nothing more. New ones work.
@@ -68,10 +75,13 @@ async fn relay(
             () = forgotten.cancelled() => std::future::pending().await,
             read = client.read(&mut up) => {
                 let bytes = &up[..read?];
-                redis.write_all(bytes).await?;
                 let seen = String::from_utf8_lossy(bytes);
-                let is_trapped = trap.lock().unwrap().take_if(|marker| seen.contains(&**marker)).is_some();
-                if is_trapped {
+                let sprung = trap.lock().unwrap().take_if(|(marker, _)| seen.contains(&**marker));
+                if let Some((_, false)) = sprung {
+                    return Ok(());
+                }
+                redis.write_all(bytes).await?;
+                if sprung.is_some() {
                     return redis.read(&mut down).await.map(drop);
                 } else if bytes.is_empty() {
                     return Ok(());
