@@ -40,6 +40,8 @@ check-deploy:
     scripts/tool helm promtool docker-compose
     helm lint --strict deploy/helm --set existingSecret=usher
     helm template usher deploy/helm --set secrets.redisUrl=a,secrets.adminToken=b,secrets.secret=c > /dev/null
+    helm template usher deploy/helm --set existingSecret=usher,spill.url=s3://b | grep -q 'SPILL_URL, value: "s3://b"'
+    helm template usher deploy/helm --set existingSecret=usher,spill.existingClaim=c | grep -q 'mountPath: /spill'
     promtool check rules deploy/monitoring/alerts.yml
     USHER_ADMIN_TOKEN=a USHER_SECRET=b docker-compose --file deploy/docker/compose.yaml config --quiet
 
@@ -48,17 +50,19 @@ package:
     cargo build --locked --release --package usher
     scripts/package target/release/usher target/package
 
-# Run the black-box tests on Valkey and on a three-shard Cluster
+# Run the black-box tests on Valkey and on a three-shard Cluster, and the model test on S3
 test-stores:
+    scripts/with-s3 scripts/test --lib most_messages_are_spilled
     TEST_STORE=valkey scripts/test --test black_box -- --test-threads 4
     @# The modules that are left out choose their own stores, so they would only repeat the first run.
     TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4 \
         --skip crashes:: --skip damage:: --skip embedded:: --skip migration:: \
-        --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies::
+        --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies:: \
+        --skip spill::a_ --skip spill::w
 
 # Run the history checker briefly under each fault
 faults *args:
-    scripts/tool namespaces
+    scripts/tool namespaces minio
     scripts/test --test faults -- --test-threads 1 --nocapture {{ args }}
 
 # Run it for longer, with over a million messages in all
@@ -78,7 +82,7 @@ lint:
     scripts/tool luacheck shellcheck python node
     cargo fmt --all --check
     cargo clippy --locked --workspace --all-targets -- -D warnings
-    luacheck --quiet crates migrations tests
+    luacheck --quiet bench crates migrations tests
     shellcheck --external-sources scripts/* .ci/run deploy/debian/postinst deploy/debian/prerm
     ruff check
     ruff format --check

@@ -13,17 +13,26 @@ use crate::{rig::ONE_AT_A_TIME, support::*};
 
 const DISK_BYTES: usize = 64 << 20;
 
-/// `None` outside the sandbox, once the test has passed inside it.
-async fn on_a_small_disk() -> Option<(Server, Queue, TempDir)> {
-    let _alone = ONE_AT_A_TIME.lock().await;
-    enter_sandbox().then_some(())?;
+/// Only within the sandbox.
+pub fn mount_small_disk() -> TempDir {
     let disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let mut mount = Command::new("mount");
     mount.args(["-t", "tmpfs", "-o", &format!("size={DISK_BYTES}"), "tmpfs"]).arg(disk.path());
     assert!(mount.status().unwrap().success());
+    disk
+}
+
+/// `None` outside the sandbox, once the test has passed inside it.
+async fn on_a_small_disk(memory_mb: &str) -> Option<(Server, Queue, TempDir)> {
+    let _alone = ONE_AT_A_TIME.lock().await;
+    let disk = enter_sandbox().then(mount_small_disk)?;
     let data = disk.path().join("data");
     let launch = Launch::embedded().env("USHER_DATA_DIR", data.to_str().unwrap());
-    let server = launch.env("USHER_ADMIN_TOKEN", ADMIN_TOKEN).start().await;
+    let server = launch
+        .env("USHER_ADMIN_TOKEN", ADMIN_TOKEN)
+        .env("USHER_STORE_MEMORY_MB", memory_mb)
+        .start()
+        .await;
     let queue = server.tenant("team").await.queue("orders", json!({})).await;
     Some((server, queue, disk))
 }
@@ -36,7 +45,7 @@ async fn send_batch(queue: &Queue, bytes: usize) -> Reply {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn sends_stop_while_there_is_room_to_rewrite_and_to_drain() {
-    let Some((server, queue, _disk)) = on_a_small_disk().await else { return };
+    let Some((server, queue, _disk)) = on_a_small_disk("1024").await else { return };
     for bytes in [20_000, 200, 20_000, 2000] {
         let fill = async |_| {
             for batches in 0..DISK_BYTES / bytes / 50 {
@@ -62,7 +71,7 @@ async fn sends_stop_while_there_is_room_to_rewrite_and_to_drain() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn consumers_can_drain_a_disk_that_something_else_has_filled() {
-    let Some((mut server, queue, disk)) = on_a_small_disk().await else { return };
+    let Some((mut server, queue, disk)) = on_a_small_disk("1024").await else { return };
     for _ in 0..20 {
         send_batch(&queue, 2000).await.expect(200);
     }
@@ -98,4 +107,21 @@ async fn consumers_can_drain_a_disk_that_something_else_has_filled() {
     drop(file);
     std::fs::remove_file(disk.path().join("stranger")).unwrap();
     eventually!(send_batch(&queue, 2000).await.status == 200);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn spill_leaves_the_store_the_room_that_it_needs() {
+    let Some((server, queue, disk)) = on_a_small_disk("8").await else { return };
+    let mut stored = 0;
+    let refusal = loop {
+        match send_batch(&queue, 2000).await {
+            reply if reply.status == 200 => stored += 50,
+            reply => break reply.expect_problem(429, "quota_exceeded"),
+        }
+    };
+    assert_mentions(&refusal, &["of its disk for the embedded store"]);
+    assert!(stored * 2000 > 8 << 20, "only {stored} fitted");
+    server.tenant("neighbour").await.queue("orders", json!({})).await.send("there is room").await;
+    assert_eq!(queue.drain().await.len(), stored);
+    eventually!(spill_objects(&disk.path().join("data/spill")).is_empty());
 }

@@ -12,6 +12,7 @@ mod operator;
 mod partitions;
 mod rig;
 mod scenarios;
+mod spill;
 #[allow(dead_code, unused_imports, reason = "the black-box tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;

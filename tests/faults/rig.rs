@@ -5,7 +5,7 @@ use tokio::sync::Mutex;
 use crate::{
     support::*,
     verdict::{Anomalies, judge},
-    workload::{SEATS, Workload},
+    workload::{Pace, SEATS, Workload},
 };
 
 /// A second scenario's load would be a second fault.
@@ -28,6 +28,14 @@ pub enum Store {
 }
 
 impl Rig {
+    pub async fn start(redis: Redis, has_proxy: bool, adjust: impl Fn(Launch) -> Launch) -> Self {
+        let proxy = if has_proxy { Some(Proxy::to(&redis).await) } else { None };
+        let url = proxy.as_ref().map_or(redis.url(), Proxy::url);
+        let launch = || adjust(Launch::on(&redis).env("USHER_REDIS_URL", &url)).start();
+        let servers = [launch().await, launch().await];
+        Self { tenant: servers[0].tenant("team").await, servers, proxy, redis }
+    }
+
     /// The primary that has the dead letters' target, which every kind of traffic reaches.
     pub fn busiest_primary(&self) -> Option<usize> {
         self.redis.nodes.iter().position(has_the_dead_letters)
@@ -50,25 +58,25 @@ pub async fn run(name: &str, store: Store, fault: impl AsyncFn(&mut Rig, usize))
         Store::Sentinel => Redis::sentinel(2).await,
         Store::Cluster => Redis::cluster(2, 3000).await,
     };
-    let proxy =
-        if matches!(store, Store::BehindProxy) { Some(Proxy::to(&redis).await) } else { None };
-    let launch = || {
-        let launch = Launch::on(&redis)
-            .env("USHER_REDIS_URL", &proxy.as_ref().map_or(redis.url(), Proxy::url));
-        launch
-            .env("USHER_DURABILITY", if matches!(store, Store::Forgetful) { "relaxed" } else { "" })
-            .start()
-    };
-    let servers = [launch().await, launch().await];
-    let mut rig = Rig { tenant: servers[0].tenant("team").await, servers, proxy, redis };
+    let durability = if matches!(store, Store::Forgetful) { "relaxed" } else { "" };
+    let adjust = |launch: Launch| launch.env("USHER_DURABILITY", durability);
+    let mut rig = Rig::start(redis, matches!(store, Store::BehindProxy), adjust).await;
+    check(name, &mut rig, Pace::FlatOut, fault).await
+}
 
-    let workload = Workload::start(&rig.servers, &rig.tenant).await;
+pub async fn check(
+    name: &str,
+    rig: &mut Rig,
+    pace: Pace,
+    mut fault: impl AsyncFnMut(&mut Rig, usize),
+) -> Anomalies {
+    let workload = Workload::start(&rig.servers, &rig.tenant, pace).await;
     // A snapshot that holds the tenant and its queues, so that only messages are at stake.
     rig.redis.call(&["SAVE"]);
     let messages = setting("SOAK_MESSAGES", 2000);
     workload.progress(messages).await;
     for round in 0..setting("SOAK_ROUNDS", 1) {
-        fault(&mut rig, round).await;
+        fault(rig, round).await;
         workload.progress(messages).await;
     }
     let history = workload.finish().await;

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex, MutexGuard},
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
@@ -17,13 +17,23 @@ use crate::{
 pub const SEATS: usize = 2;
 const LEASE: Duration = Duration::from_secs(2);
 const BATCH: u64 = 10;
+const PADDING_BYTES: usize = 3000;
+const STEADY_PAUSE_MS: u64 = 80;
 /// A lane whose mover failed is taken up again after five seconds.
 const LONGEST_MOVE_MS: u64 = 7000;
 /// Consumers fail all that these hold, so it all moves on to `failures`, often on another shard.
 const DOOMED: [&str; 4] = ["doomed-1", "doomed-2", "doomed-3", "doomed-4"];
 const WORKED: [&str; 4] = ["plain-1", "plain-2", "ordered.fifo", "failures"];
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    FlatOut,
+    /// Producers are steady, with larger messages, and each consumer is away most of the time.
+    InBursts,
+}
+
 pub struct Workload {
+    pace: Pace,
     history: Arc<Mutex<History>>,
     clients: [Client; 2],
     done: CancellationToken,
@@ -31,6 +41,7 @@ pub struct Workload {
 }
 
 pub struct Actor {
+    pace: Pace,
     history: Arc<Mutex<History>>,
     clients: [Client; 2],
     pub done: CancellationToken,
@@ -38,9 +49,14 @@ pub struct Actor {
     pub number: usize,
 }
 
+fn is_between_bursts() -> bool {
+    !UNIX_EPOCH.elapsed().unwrap().as_secs().is_multiple_of(4)
+}
+
 impl Workload {
-    pub async fn start(servers: &[Server; 2], tenant: &Tenant) -> Self {
-        let limits = json!({"limits": {"maxStoredBytes": 1_u64 << 40}});
+    pub async fn start(servers: &[Server; 2], tenant: &Tenant, pace: Pace) -> Self {
+        let limits =
+            json!({"limits": {"maxStoredBytes": 1_u64 << 40, "maxMemoryBytes": 1_u64 << 40}});
         servers[0].admin().patch(&tenant.admin_path(), limits).await.expect(200);
         for name in WORKED {
             tenant.queue(name, json!({"maxReceiveCount": null})).await;
@@ -55,6 +71,7 @@ impl Workload {
 
         let clients = [tenant.client.clone(), tenant.client.via(&servers[1])];
         let mut workload = Self {
+            pace,
             history: Arc::default(),
             clients,
             done: CancellationToken::new(),
@@ -80,6 +97,7 @@ impl Workload {
     fn actor(&self) -> Actor {
         let (history, number) = (self.history.clone(), self.tasks.len());
         Actor {
+            pace: self.pace,
             history,
             clients: self.clients.clone(),
             done: self.done.clone(),
@@ -166,12 +184,18 @@ impl Actor {
             if self.done.is_cancelled() {
                 return;
             }
+            let padding = (self.pace == Pace::InBursts)
+                .then(|| json!({"padding": {"value": ".".repeat(PADDING_BYTES)}}));
+            if self.pace == Pace::InBursts {
+                sleep_ms(STEADY_PAUSE_MS).await;
+            }
             let is_fifo = queue.ends_with(".fifo");
             let retries = is_fifo || self.random.random_bool(0.5);
             let keys = (first..first + BATCH).map(|position| (stream, position));
             let message = |key| {
                 json!({
                     "messageBody": body_of(key),
+                    "attributes": padding,
                     "groupId": is_fifo.then(|| stream.to_string()),
                     "deduplicationId": retries.then(|| format!("{key:?}").replace(' ', "")),
                 })
@@ -201,6 +225,10 @@ impl Actor {
             let wanted = self.random.random_range(10..=50);
             if self.take(queue, wanted, 0.9).await == 0 {
                 sleep_ms(10).await;
+            }
+            // All are away at the same times.
+            while self.pace == Pace::InBursts && !self.done.is_cancelled() && is_between_bursts() {
+                sleep_ms(50).await;
             }
         }
     }

@@ -391,7 +391,8 @@ impl Model<'_> {
             self.cancel().await;
         }
         self.store.settle(&self.queues.iter().collect::<Vec<_>>()).await;
-        assert_eq!((self.store.stored_bytes().await, self.store.objects()), (0, Vec::new()));
+        assert_eq!(self.store.stored_bytes().await, 0);
+        assert_eq!(self.store.tenant.store.remove_orphans().await, Ok(0));
         assert_eq!(self.store.tenant.store.spilled_bytes().await, Ok(0));
         for queue in &self.queues {
             assert_eq!(self.store.keys_of(queue).await, ["meta".to_owned()].into());

@@ -1,4 +1,5 @@
-//! A real store for tests of the scripts, with no reaper and a clock that the test moves.
+//! A real store for tests of the scripts, with no reaper and a clock that the test moves. It spills
+//! to a folder, or to `TEST_SPILL_URL`.
 
 use std::{collections::BTreeSet, fs, path::PathBuf, time::Duration};
 
@@ -38,7 +39,10 @@ impl TestStore {
         store.redis().call("CONFIG", &["SET", "appendonly", "no"]).await.unwrap();
         store.redis().call("HSET", &["clocks", "now", &START.to_string()]).await.unwrap();
 
-        let url = SpillUrl::of_folder(dir.path(), "spill").unwrap();
+        let url = match std::env::var("TEST_SPILL_URL") {
+            Ok(url) => SpillUrl::parse(&url).unwrap(),
+            Err(_) => SpillUrl::of_folder(dir.path(), "spill").unwrap(),
+        };
         store
             .open_spill(Some(SpillSettings { url, capacity: 1 << 30, store_disk: None }))
             .await
