@@ -1,7 +1,7 @@
 """Writes `2/`: a data directory with every kind of record, and what its clients were told.
 
 Run it after a change to format 2, until that is released: `PYTHONPATH=tests python tests/formats/make.py`.
-`1/` is released, and holds the same but for the queue `partial`.
+`1/` is released, and holds the same but for the queue `partial` and the tenant `hoarder`.
 """
 
 import json
@@ -67,6 +67,17 @@ def write_partial_run(tenant):
     receipts = [message["receiptHandle"] for message in post("/receive", maxMessages=9)["messages"]]
     post("/delete", receiptHandles=receipts[:7])
     return {"runReceipt": receipts[7]}
+
+
+def write_spill(server):
+    """Listed messages that are paged out, but for one that is cancelled, and grouped ones whose bodies are spilled."""
+    created = server.admin("POST", "/admin/tenants", {"name": "hoarder", "limits": {"maxMemoryBytes": 100_000}})
+    tenant = Tenant(server, created)
+    for name, extras in (("listed", {}), ("grouped", {"groupId": "g"})):
+        post = queue(tenant, name)
+        ids = [post(messageBody=f"{number:>1000}", **extras)["messageId"] for number in range(100)]
+        tenant.rest("DELETE", f"{QUEUES}/{name}/messages/{ids[20]}")
+    return {"hoarder": created}
 
 
 def write_room(tenant):
@@ -151,7 +162,8 @@ def check_coverage(server):
     files = (ROOT / "crates/storage/src").glob("*/lua/lib/keys.lua")
     parts = {part for file in files for part in re.findall(r"(\w+) = KEYS\[\d+\],", file.read_text())}
     kinds = {kind + suffix for kind in ("queues", "rooms", "locks") for suffix in ("", "-by-size")}
-    missing = (parts - {"catalog", "ranking"} | kinds | {"departed"}) - present
+    shared = kinds | {"departed", "queues-by-memory", "spill-total"}
+    missing = (parts - {"catalog", "ranking", "memory_ranking", "spill_total"} | shared) - present
     assert not missing, f"the fixture lacks {missing}"
 
 
@@ -170,6 +182,7 @@ def main(scratch):
         server.start()
         write_messages(tenant)
         write_through_sqs(tenant)
+        told |= write_spill(server)
         leaving, obstacle = server.tenant(), write_dead_letters(tenant)
         queue(leaving, "forgotten")(messageBody="forgotten")
         server.admin("DELETE", f"/admin/tenants/{leaving.id}")

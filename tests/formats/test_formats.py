@@ -51,7 +51,7 @@ def test_tenants_keep_their_keys_and_limits(tenant, told):
     team = server.admin("GET", f"/admin/tenants/{tenant.id}")
     assert (team["name"], team["description"], team["limits"]["maxQueues"]) == ("team", "주문", 50)
     assert [team["usage"][kind] for kind in ("queues", "rooms", "locks")] == [12 + ("runReceipt" in told), 1, 1]
-    assert server.admin("GET", "/admin/tenants")["total"] == 2
+    assert server.admin("GET", "/admin/tenants")["total"] == 2 + ("hoarder" in told)
     assert len(server.admin("GET", f"/admin/tenants/{tenant.id}/keys")["keys"]) == 2
     for key, code in (("senderKey", "missing_scope"), ("pausedKey", "tenant_inactive")):
         reply = fetch(server.port, "POST", f"{QUEUES}/orders/purge", headers={"X-API-Key": told[key]})
@@ -96,6 +96,16 @@ def test_a_chunk_keeps_what_became_of_each_message(tenant, told):
     assert post(tenant, "partial", "/delete", receiptHandles=[told["runReceipt"]])["results"] == [{}]
     assert fields(tenant.rest("GET", f"{QUEUES}/partial/messages?state=inFlight")["messages"]) == [("8" * 300,)]
     assert fields(receive(tenant, "partial")) == [("9" * 300,)]
+
+
+@pytest.mark.parametrize("fixture", [Path(__file__).parent / "2"])
+@pytest.mark.parametrize("queue", ["listed", "grouped"])
+def test_spilled_messages_are_all_there(tenant, told, queue):
+    hoarder, numbers = Tenant(tenant.server, told["hoarder"]), []
+    assert hoarder.rest("GET", f"{QUEUES}/{queue}")["stats"]["spilledBytes"] > 0
+    while messages := receive(hoarder, queue):
+        numbers += [int(message["messageBody"]) for message in messages]
+    assert numbers == [number for number in range(100) if number != 20]
 
 
 def test_dead_letters_finish_their_moves(tenant):
