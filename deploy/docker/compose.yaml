@@ -8,9 +8,13 @@ services:
       dockerfile: deploy/docker/Dockerfile
     environment:
       USHER_REDIS_URL: redis://valkey:6379
+      # Backlogs that outgrow the store's memory. Back this volume up together with the store's.
+      USHER_SPILL_URL: file:///var/lib/usher/spill
+      USHER_SPILL_MB: ${USHER_SPILL_MB:-65536}
       USHER_ADMIN_TOKEN: ${USHER_ADMIN_TOKEN:?make one with openssl rand -hex 24}
       USHER_SECRET: ${USHER_SECRET:?make one with openssl rand -hex 24}
       USHER_METRICS_TOKEN: ${USHER_METRICS_TOKEN:-}
+    volumes: ["spill:/var/lib/usher"]
     ports: ["127.0.0.1:9010:9010"]
     networks: [default, store]
     depends_on:
@@ -38,4 +42,6 @@ networks:
   store: { internal: true }
 
 volumes:
+  # Give it a disk other than the store's, or keep USHER_SPILL_MB 5 GiB below the size of the one they share.
+  spill:
   store:

@@ -15,6 +15,17 @@ secrets:
   secret: ""
   metricsToken: ""
 
+# Where backlogs go when they outgrow the store's memory. With neither url nor existingClaim, they are limited by it.
+spill:
+  # s3://bucket/path, gs://bucket/path or az://container/path. Put credentials such as AWS_ACCESS_KEY_ID in the
+  # existingSecret, or name a serviceAccountName that has a cloud identity.
+  url: ""
+  # Or a ReadWriteMany PersistentVolumeClaim.
+  existingClaim: ""
+  megabytes: 65536
+
+serviceAccountName: ""
+
 # Any other settings.
 env:
   USHER_LOG_FORMAT: json

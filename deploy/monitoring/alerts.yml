@@ -31,6 +31,26 @@ groups:
         annotations:
           summary: The store is over 80% full. When it is full, sends are refused.
 
+      - alert: UsherSpillFailing
+        expr: usher_spill_writable == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot spill, so backlogs are filling memory. Its log says why."
+
+      - alert: UsherSpillNearlyFull
+        expr: max(usher_spill_used_bytes) / max(usher_spill_cap_bytes > 0) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Backlogs take over 80% of USHER_SPILL_MB.
+
+      - alert: UsherSpillUnreadable
+        expr: increase(usher_spill_unreadable_total[15m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "A spill object is missing or damaged, and holds up its queue. The log of {{ $labels.instance }} names it."
+
       - alert: UsherServerErrors
         expr: sum(rate(usher_http_requests_total{status=~"5.."}[5m])) / sum(rate(usher_http_requests_total[5m])) > 0.01
         for: 5m

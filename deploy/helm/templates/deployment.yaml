@@ -14,12 +14,21 @@ spec:
         checksum/secrets: {{ toJson .Values.secrets | sha256sum }}
     spec:
       automountServiceAccountToken: false
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ . | quote }}
+      {{- end }}
+      {{- with .Values.spill.existingClaim }}
+      volumes:
+        - { name: spill, persistentVolumeClaim: { claimName: {{ . | quote }} } }
+      {{- end }}
       # A Service named usher would add USHER_PORT and the like, which the server refuses as misspelt settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 35
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: usher
@@ -36,6 +45,13 @@ spec:
                 secretKeyRef:
                   name: {{ .Values.existingSecret | default .Release.Name }}
                   key: USHER_REDIS_URL
+            {{- with .Values.spill }}
+            {{- if and .url .existingClaim }}{{ fail "set spill.url or spill.existingClaim, not both" }}{{ end }}
+            {{- if or .url .existingClaim }}
+            - { name: USHER_SPILL_URL, value: {{ .url | default "file:///spill" | quote }} }
+            - { name: USHER_SPILL_MB, value: {{ int64 .megabytes | quote }} }
+            {{- end }}
+            {{- end }}
             {{- range $name, $value := .Values.env }}
             - { name: {{ $name | quote }}, value: {{ $value | quote }} }
             {{- end }}
@@ -54,6 +70,10 @@ spec:
             # Keeps listening until the Service has stopped sending here.
             preStop:
               exec: { command: [sleep, "5"] }
+          {{- if .Values.spill.existingClaim }}
+          volumeMounts:
+            - { name: spill, mountPath: /spill }
+          {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
