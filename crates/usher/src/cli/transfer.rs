@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
+    os::unix::fs::FileExt,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -16,6 +17,7 @@ use usher_domain::{
     limits::{BATCH_BYTES, BATCH_ITEMS},
     queues::QueueName,
 };
+use uuid::Uuid;
 
 use super::{
     client::{Client, Failure, items},
@@ -47,12 +49,42 @@ async fn describe(client: &Client, queue: &QueueName) -> Result<Value, Failure> 
     client.get(client.url("api/v1/queues/{}", &[queue.as_str()])).await
 }
 
+/// Puts lines in order. They wait in a temporary file, since a backlog may be larger than memory.
+#[derive(Default)]
+struct Sorter {
+    file: Option<File>,
+    /// The number, offset and length of each.
+    lines: Vec<(u64, u64, usize)>,
+}
+
+impl Sorter {
+    fn add(&mut self, number: u64, line: &str) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?),
+        };
+        let offset = self.lines.last().map_or(0, |(_, offset, length)| offset + *length as u64);
+        self.lines.push((number, offset, line.len()));
+        file.write_all(line.as_bytes())
+    }
+
+    fn write_to(mut self, output: &mut impl Write) -> io::Result<()> {
+        let Some(file) = self.file else { return Ok(()) };
+        self.lines.sort_unstable();
+        self.lines.into_iter().try_for_each(|(_, offset, length)| {
+            let mut line = vec![0; length];
+            file.read_exact_at(&mut line, offset)?;
+            output.write_all(&line)
+        })
+    }
+}
+
 pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()> {
     let states: &[&str] = if dead { &["dead"] } else { &["inFlight", "ready", "delayed"] };
     let before = describe(client, queue).await?;
     let expected = states.iter().filter_map(|state| before["stats"][state].as_u64()).sum();
     let progress = progress_bar(Some(expected), "{pos}/{len}")?;
-    let (mut output, mut ordered) = (BufWriter::new(io::stdout()), Vec::new());
+    let (mut output, mut ordered) = (BufWriter::new(io::stdout()), Sorter::default());
     // A message whose timer ends meanwhile can show up in two states.
     let (mut seen, mut damaged) = (HashSet::new(), Vec::new());
     for state in states {
@@ -63,7 +95,8 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
             let page = client.get(url).await?;
             cursor = page["nextCursor"].as_str().map(str::to_owned);
             for mut message in items(page, "messages") {
-                if !seen.insert(message["messageId"].to_string()) {
+                if !seen.insert(message["messageId"].as_str().unwrap_or_default().parse::<Uuid>()?)
+                {
                     continue;
                 }
                 progress.inc(1);
@@ -77,14 +110,13 @@ pub async fn export(client: &Client, queue: &QueueName, dead: bool) -> Result<()
                     _ => message["delaySeconds"] = 0.into(),
                 }
                 match message["sequenceNumber"].as_str() {
-                    Some(sequence) => ordered.push((sequence.to_owned(), message.to_string())),
+                    Some(sequence) => ordered.add(sequence.parse()?, &format!("{message}\n"))?,
                     None => writeln!(output, "{message}")?,
                 }
             }
         }
     }
-    ordered.sort_unstable();
-    ordered.iter().try_for_each(|(_, line)| writeln!(output, "{line}"))?;
+    ordered.write_to(&mut output)?;
     output.flush()?;
     progress.finish_and_clear();
 
