@@ -36,7 +36,9 @@ def test_the_usual_suites_print_rates_and_targets_and_draw_a_chart(tmp_path):
     assert "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()).count("Usher") == 3
 
 
-@pytest.mark.parametrize(("suite", "row"), [("purge", "Delete"), ("neighbours", "Is quiet"), ("rooms", "A visitor"), ("backlog", "Draining")])
+@pytest.mark.parametrize(
+    ("suite", "row"), [("purge", "Delete"), ("neighbours", "Is quiet"), ("rooms", "A visitor"), ("backlog", "Draining")]
+)
 def test_each_other_suite_runs(suite, row):
     status, output = bench(suite, *BRIEFLY, *SMALL)
     assert (status, f"| {row}" in output) == (0, True), output

@@ -86,7 +86,7 @@ async fn run_once(shortage: &Shortage, turns: &Semaphore) -> Result<Option<Spill
     let (largest, others) = survey.queues.split_at(survey.queues.len().min(1));
     for queues in [largest, others] {
         let queues = stream::iter(queues).take_while(|_| ready(is_needed()));
-        queues.for_each_concurrent(CONCURRENT_OBJECTS, |queue| take_turn(queue)).await;
+        queues.for_each_concurrent(CONCURRENT_OBJECTS, &take_turn).await;
     }
     match (round.into_inner(), failure.into_inner()) {
         (Spilled { freed: 0, .. }, Some(error)) => Err(error),

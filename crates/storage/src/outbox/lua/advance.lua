@@ -3,9 +3,9 @@
 -- gives out the next.
 --   ARGV   the target; 1 if the mover will carry another batch; the lane's id and the number of the
 --          batch that has arrived, if one has
---   Reply  'batch', the lane's id, the number, the reason, the envelopes, and 1 if their records
---          may be spilled; or 'spent', the lane's id and its last number, if the target may now forget it; or 'more'; or 'empty'; nil if
---          nothing is left of the queue
+--   Reply  'batch', the lane's id, the number, the reason, the envelopes, and 1 if their records may be
+--          spilled; or 'spent', the lane's id and its last number, if the target may now forget it; or
+--          'more'; or 'empty'; nil if nothing is left of the queue
 local clock = require 'clock'
 local lanes = require 'outbox.lanes'
 local outbox = require 'outbox.outbox'

@@ -77,7 +77,8 @@ local function ready_page()
 
   local listed, go_on_at = {}, nil
   if not paged then
-    local spans, gave_up_at = ready_list.spans(count, math.floor(spot / SPOTS_PER_ENTRY) - first + 1, spot % SPOTS_PER_ENTRY)
+    local rank = math.floor(spot / SPOTS_PER_ENTRY) - first + 1
+    local spans, gave_up_at = ready_list.spans(count, rank, spot % SPOTS_PER_ENTRY)
     listed = ready.expand(spans)
     go_on_at = gave_up_at and spot_of(gave_up_at, 0) or (#listed < count and next_part and next_part * SPOTS_PER_ENTRY)
   end
@@ -102,7 +103,8 @@ local function ready_page()
     end
   end
   spot = listed_left == 0 and go_on_at or spot
-  return { envelope.pack_each(page), (#page < #candidates or go_on_at or paged) and { returned, spot, grouped } or false }
+  local may_have_more = #page < #candidates or go_on_at or paged
+  return { envelope.pack_each(page), may_have_more and { returned, spot, grouped } or false }
 end
 
 -- Lua's own comparison of strings follows the server's locale, and Redis's order does not.

@@ -80,7 +80,8 @@ queue.savers[#queue.savers + 1] = function()
     redis.call('LTRIM', head(), string.format('%d', spent), '-1')
     queue.counts.first_entry = queue.counts.first_entry + spent
     -- Whatever is left then was emptied by cancels.
-    if queue.counts.listed == 0 and (queue.counts.pages > 0 or (spent < ready_list.length and redis.call('EXISTS', keys.ready) == 1)) then
+    if queue.counts.listed == 0
+      and (queue.counts.pages > 0 or (spent < ready_list.length and redis.call('EXISTS', keys.ready) == 1)) then
       queue.needs_tending(require('clock').now)
     end
     ready_list.entries, ready_list.length = {}, math.huge

@@ -108,7 +108,8 @@ local function save(object)
     local at = math.max(clock.now + GRACE, object.writable_until)
     redis.call('ZADD', keys.object_times, at, object.id)
     queue.needs_tending(at)
-  elseif is_sparse(object) and redis.call('ZADD', keys.object_times, 'NX', clock.now + REWRITE_DELAY, object.id) == 1 then
+  elseif is_sparse(object)
+    and redis.call('ZADD', keys.object_times, 'NX', clock.now + REWRITE_DELAY, object.id) == 1 then
     queue.needs_tending(clock.now + REWRITE_DELAY)
   end
 end

@@ -51,8 +51,8 @@ end
 
 -- Whether an entry whose chunk has this map, or none, can do without it.
 function pages.may_page_out(map)
-  return not map
-    or (map.location == '' and not map.is_kept and not string.find(map.marks, '[^' .. marks.LISTED .. marks.GONE .. ']'))
+  local neither_listed_nor_gone = '[^' .. marks.LISTED .. marks.GONE .. ']'
+  return not map or (map.location == '' and not map.is_kept and not string.find(map.marks, neither_listed_nor_gone))
 end
 
 -- Whether it is time to read ahead.
@@ -112,7 +112,8 @@ end
 
 -- Whether the reaper needs the next page in memory: for a move task, or to drop a part of it.
 function pages.are_wanted()
-  return (require('queues.tasks').active() ~= nil or queue.expires_at(pages.at(0)) <= clock.now) and pages.is_front_low()
+  return (require('queues.tasks').active() ~= nil or queue.expires_at(pages.at(0)) <= clock.now)
+    and pages.is_front_low()
 end
 
 return pages
