@@ -28,6 +28,7 @@ use crate::{
         reply::Reply,
         script::script,
     },
+    spill,
 };
 
 layout! {
@@ -174,7 +175,10 @@ impl QueueStore {
         let mut consumed = self.shared().consumers.submit(self.store(), self, call).await?;
         if let Some(mut chunks) = consumed.unread.take() {
             let addresses: Vec<_> = consumed.leased.addresses().collect();
-            let records = Box::pin(self.read_records(&addresses, &mut chunks)).await?;
+            let read = Box::pin(self.read_records(&addresses, &mut chunks));
+            let records = timeout(consumed.leased.time_to_fill(), read)
+                .await
+                .map_err(|_| spill::slow())??;
             consumed.fill(&mut records.into_iter()).await?;
         }
         Ok(consumed)

@@ -1,5 +1,7 @@
 //! Messages between the script that leases them and the reply that carries them.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use usher_domain::{
     Result,
@@ -37,6 +39,17 @@ impl Leased {
 
     pub(super) fn addresses(&self) -> impl Iterator<Item = Uuid> {
         self.envelopes.iter().map(|envelope| envelope.address)
+    }
+
+    /// Once the lease has ended, giving the messages back no longer undoes the delivery.
+    pub(super) fn time_to_fill(&self) -> Duration {
+        let lease = self
+            .envelopes
+            .first()
+            .map(|first| first.hidden_until.saturating_sub(first.received_at));
+        lease
+            .filter(|millis| *millis > 0)
+            .map_or(Duration::MAX, |millis| Duration::from_millis(millis / 2))
     }
 
     /// Takes a record for each message, and returns the messages whose records are of no use.

@@ -49,7 +49,7 @@ pub use self::{
 pub(crate) use self::{
     paging::{Cancellation, PageInCall},
     pressure::{RELIEF_PATIENCE, Subject},
-    read::with_patience,
+    read::{slow, with_patience},
 };
 use crate::{OpenError, Store, embedded, redis::reply::Token};
 

@@ -12,6 +12,7 @@ use crate::{
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const HOLD_AFTER_LOSS: Duration = Duration::from_secs(3600);
 
 /// What the store's own record says.
 pub(super) struct Record {
@@ -98,9 +99,11 @@ impl Store {
         redis.run(script!("lua/hold.lua"), vec![keys::STORE.into()], args).await.map(drop)
     }
 
-    /// For a store that has lost its data, and goes on.
+    /// For a store that has lost its data, and goes on. Every object is an orphan now, so this leaves
+    /// time to restore it.
     pub(crate) async fn claim_spill_again(&self) -> Result<()> {
         let Ok(spill) = self.spill() else { return Ok(()) };
+        self.hold_spill(HOLD_AFTER_LOSS).await?;
         claim(self.redis(), Some(&spill.bucket.id)).await.map(drop)
     }
 

@@ -97,7 +97,11 @@ impl Spill {
 
 /// Limits how long a caller waits for work that needs the spill store.
 pub(crate) async fn with_patience<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(PATIENCE, work).await.map_err(|_| unavailable("is slow to answer; try again"))?
+    timeout(PATIENCE, work).await.map_err(|_| slow())?
+}
+
+pub(crate) fn slow() -> Error {
+    unavailable("is slow to answer; try again")
 }
 
 impl QueueStore {

@@ -10,7 +10,7 @@ use crate::{
     Store,
     queues::QueueStore,
     redis::{
-        reply::{Token, binary, if_found},
+        reply::{Reply, Token, binary, if_found},
         script::script,
     },
 };
@@ -71,7 +71,10 @@ impl Store {
                 let Some((queue, id)) = store.owner_of_object(&name) else { continue };
                 // An object is recorded before it is written, so none is taken for an orphan too early.
                 let is_known = queue.run(script!("lua/has_record.lua"), vec![binary(&id)]);
-                if !is_known.await?.flag()? && store.may_remove_objects(&own_spill).await? {
+                // A shard that is away does not keep the others' objects from being looked at.
+                if is_known.await.and_then(Reply::flag) == Ok(false)
+                    && store.may_remove_objects(&own_spill).await?
+                {
                     own_spill.bucket.remove(&name).await.map_err(failed)?;
                     removed += 1;
                 }

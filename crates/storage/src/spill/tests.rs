@@ -11,7 +11,9 @@ use usher_domain::{
 use uuid::Uuid;
 
 use crate::{
+    format::chunk::split_address,
     queues::QueueStore,
+    redis::{reply::binary, script::script},
     testing::{TestStore, message, receive_of},
 };
 
@@ -258,4 +260,39 @@ async fn a_sweep_removes_only_orphans_and_a_hold_keeps_everything() {
     store.settle(&[&purged]).await;
     assert_eq!((kept.store().remove_orphans().await, store.objects().len()), (Ok(2), 2));
     assert_eq!(drain(&kept).await.unwrap(), Vec::from_iter((0..100).map(body)));
+}
+
+#[tokio::test]
+async fn a_spiller_that_was_held_up_does_not_replace_the_entry_that_has_taken_its_number() {
+    let store = TestStore::start().await;
+    let queue = store.queue("orders", json!({})).await;
+    let large = |letter: &str| [message(&letter.repeat(20_000))];
+    queue.send_all(&large("a")).await;
+    let second = queue.send_all(&large("b")).await[0];
+    spill_all(&store, &queue).await;
+    let page = store.call("LINDEX", &[&store.key(&queue, "pages"), "0"]).await.0;
+    queue.cancel(second).await.unwrap();
+    queue.reap().await;
+
+    // What another server, which had planned the same page, would now ask.
+    let args = vec![page, "".into(), binary(&split_address(second).0)];
+    assert!(!queue.run(script!("lua/page_out.lua"), args).await.unwrap().flag().unwrap());
+    assert_eq!(drain(&queue).await.unwrap(), ["a".repeat(20_000)]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_receive_gives_up_on_a_stalled_spill_store_before_its_lease_ends() {
+    let store = TestStore::start().await;
+    let queue = store.queue("orders", json!({})).await;
+    fill(&queue, 20, 10, Some("g")).await;
+    spill_all(&store, &queue).await;
+    // Opening a pipe blocks until somebody writes to it.
+    let object = store.objects().remove(0);
+    fs::remove_file(&object).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(&object).status().unwrap().success());
+
+    let receive = receive_of(1, 2, Dialect::Rest);
+    let outcome = tokio::time::timeout(Duration::from_millis(3500), queue.receive(&receive)).await;
+    assert_eq!(outcome.unwrap().err().unwrap().kind, ErrorKind::SpillUnavailable);
+    fs::write(object, "").unwrap();
 }

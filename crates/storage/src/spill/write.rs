@@ -33,8 +33,11 @@ use crate::{
 /// Bounds the scripts that take a page out and bring it in.
 const CHUNKS_PER_PAGE: u32 = 512;
 const PAGES_PER_OBJECT: usize = 64;
-/// How often a page is read, or offered, before receives or cancels are left to settle.
+/// Bounds a plan whose start receives keep overtaking.
 const MOST_STEPS: usize = 4 * PAGES_PER_OBJECT;
+/// A page is offered again if its chunks have lost records meanwhile. If they keep losing them, it
+/// stays in memory until the next object.
+const MOST_OFFERS: usize = 64;
 /// After this, an object that nothing refers to counts as abandoned.
 const WRITE_PATIENCE: Duration = bucket::TIMEOUT.saturating_add(Duration::from_secs(5));
 
@@ -249,9 +252,13 @@ impl Spiller {
             let [from, entries, may_page_out, has_more] =
                 self.queue.run(script!("lua/list_entries.lua"), args).await?.fields()?;
             let (from, entries) = (from.int::<u64>()?, entries.unpack_all()?);
-            let follows_on = std::mem::replace(&mut next, from + entries.len() as u64) == from;
+            let follows_on = from == next;
+            next = from + entries.len() as u64;
             if follows_on && may_page_out.flag()? && !is_head {
                 plan.add(entries);
+            } else if is_paged {
+                // A new page must follow the last with nothing between.
+                break;
             } else {
                 (plan, first) = (Plan::default(), next);
             }
@@ -305,7 +312,7 @@ impl Spiller {
         let mut freed = 0;
         for (location, entries) in self.write(plan).await?.into_iter().zip(&plan.pages) {
             let mut manifests = Bytes::new();
-            for _ in 0..MOST_STEPS {
+            for _ in 0..MOST_OFFERS {
                 let wanted = Reply(manifests.clone().into()).unpack_all()?;
                 let page = page_entry(location, first_entry, entries, wanted);
                 let mut args = vec![binary(&page.packed()), manifests.into()];

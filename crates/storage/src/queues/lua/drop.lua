@@ -20,7 +20,7 @@ counts.sent, counts.deleted, counts.expired, counts.dead_lettered, counts.damage
 queue.save()
 
 redis.call('UNLINK', keys.arrivals)
-redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor', 'skip_up_to')
+redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor')
 if redis.call('EXISTS', keys.lanes, keys.objects) == 0 then
   purge.remains(address)
 end

@@ -19,7 +19,7 @@ elseif not objects.may_skip(object) then
   return { 2, 0 }
 end
 local page = pages.at(0)
-if not page or page.first_entry ~= tonumber(ARGV[2]) then
+if not page or page.object ~= ARGV[1] or page.first_entry ~= tonumber(ARGV[2]) then
   return { 1, 0 }
 end
 local count = page.count

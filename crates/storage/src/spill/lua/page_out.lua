@@ -16,13 +16,15 @@ local wanted = require 'chunks.wanted'
 
 -- Far more than a spiller leaves in memory, and few enough for one command.
 local LONGEST_FRONT = 7000
+-- A long front is worked down before more is paged in, or each new page would add to it.
+local HIGHEST_LOW_WATER = 256
 local page, ids, counts = layout.unpack(ARGV[1]), { unpack(ARGV, 3) }, queue.counts
 
 local function start_paging(front_length)
   if front_length > 0 then
     redis.call('RPUSH', keys.front, unpack(redis.call('LRANGE', keys.ready, 0, front_length - 1)))
   end
-  redis.call('HSET', keys.meta, 'low_water', front_length, 'overlap', 0)
+  redis.call('HSET', keys.meta, 'low_water', math.min(front_length, HIGHEST_LOW_WATER), 'overlap', 0)
   page.reach = page.latest
 end
 
@@ -34,9 +36,20 @@ local function follow(last)
   page.reach = math.max(last.reach, page.latest)
 end
 
+-- A number may have come to name another entry, since a page was dropped or the queue made again.
+local function are_at(rank)
+  local entries = redis.call('LRANGE', keys.ready, rank, rank + #ids - 1)
+  for i, id in ipairs(ids) do
+    if string.sub(entries[i] or '', 1, #id) ~= id then
+      return false
+    end
+  end
+  return true
+end
+
 local function page_out()
   local rank = page.first_entry - pages.start_of_ready()
-  if rank < 0 or rank > (counts.pages > 0 and 0 or LONGEST_FRONT) then
+  if rank < 0 or rank > (counts.pages > 0 and 0 or LONGEST_FRONT) or not are_at(rank) then
     return 0
   end
   local mapped, manifests = {}, {}

@@ -1,6 +1,6 @@
 -- The part of the ready list that is paged out. While there is one, the list is three keys: `front`,
 -- which receives read; `pages`, with a `PageEntry` for each page; and `ready`, to which sends add.
--- Entries keep their order and their numbers wherever they are.
+-- Entries keep their order, and paging out or in changes no entry's number.
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local layout = require 'layouts.page_entry'
