@@ -88,21 +88,29 @@ async fn every_route_refuses_missing_wrong_revoked_and_deactivated_keys() {
 async fn each_scope_opens_only_its_own_routes() {
     let stack = Stack::start().await;
     let scopes_for = |method: &str, path: &str| match (method, path.rsplit('/').next().unwrap()) {
+        _ if path.contains("/keys") => vec!["keys"],
+        (_, "usage" | "metrics") => vec!["read", "manage"],
+        ("GET", _) if path.contains("/locks") => vec!["read", "locks"],
+        ("GET", _) if path.contains("/rooms") => vec!["read", "rooms"],
         _ if path.contains("/locks") => vec!["locks"],
         _ if !path.contains("/queues") => vec!["rooms"],
         ("POST", "messages" | "batch") => vec!["send"],
         ("POST", "receive" | "delete" | "visibility") => vec!["receive"],
         ("GET", "messages") => vec!["receive", "manage"],
-        ("GET", _) => vec!["send", "receive", "manage"],
+        ("GET", _) => vec!["read", "send", "receive", "manage"],
         _ => vec!["manage"],
     };
-    for scope in ["send", "receive", "manage", "rooms", "locks"] {
+    for scope in ["send", "receive", "manage", "rooms", "locks", "read", "keys"] {
         let (key, client) = new_key(&stack, json!({"scopes": [scope]})).await;
         assert_eq!(key["scopes"], json!([scope]));
         for (method, path) in routes(&stack, "apiKey").await {
             let reply = client.send(&method, &path, "").await;
             if scopes_for(&method, &path).contains(&scope) {
-                assert!(![401, 403, 405].contains(&reply.status), "{scope} {method} {path}");
+                let is_too_wide = scope == "keys" && reply.text.contains("further than itself");
+                assert!(
+                    is_too_wide || ![401, 403, 405].contains(&reply.status),
+                    "{scope} {method} {path}"
+                );
                 assert_ne!(reply.json()["code"], "route_not_found", "{method} {path}");
             } else {
                 reply.expect_problem(403, "missing_scope");
@@ -212,4 +220,133 @@ async fn logs_carry_request_ids_and_no_secret_or_body() {
     }
     let stored = redis.call(&["HVALS", "usher:{admin}:api-keys"]);
     assert!(stored.contains("$argon2id$") && !stored.contains(key_secret));
+}
+
+#[tokio::test]
+async fn a_key_that_is_limited_to_some_queues_reaches_no_other_by_any_route() {
+    let stack = Stack::start().await;
+    let (key, client) = new_key(&stack, json!({"queues": ["billing-*", "mail"]})).await;
+    assert_eq!((&key["queues"], &key["topics"]), (&json!(["billing-*", "mail"]), &json!([])));
+    let held = stack.queue("billing-dead", json!({})).await;
+    let to_held = json!({"maxReceiveCount": 1, "deadLetterTargetArn": "billing-dead"});
+    let [orders, billing] =
+        [stack.queue("orders", to_held.clone()).await, stack.queue("billing-1", to_held).await];
+    for (method, path) in
+        routes(&stack, "apiKey").await.iter().filter(|(_, path)| path.contains("/orders"))
+    {
+        let detail = client.send(method, path, "").await.expect_problem(403, "missing_scope");
+        assert_mentions(&detail, &["'orders' is not among them"]);
+    }
+    for request in [
+        json!({"queueName": "Mail"}),
+        json!({"queueName": "mail", "attributes": {"deadLetterTargetArn": "orders"}}),
+    ] {
+        client.post("/api/v1/queues", request).await.expect_problem(403, "missing_scope");
+    }
+    let retarget = json!({"deadLetterTargetArn": "orders"});
+    Queue::named(&client, "billing-1")
+        .configure(retarget)
+        .await
+        .expect_problem(403, "missing_scope");
+    let list = client.get("/api/v1/queues").await.expect(200);
+    assert_eq!(
+        (&list["total"], &list["queues"][1]["queueName"]),
+        (&json!(2), &json!("billing-dead"))
+    );
+
+    for queue in [&orders, &billing] {
+        queue.send("fails").await;
+        queue.fail(1).await;
+    }
+    eventually!(held.counts().await[0] == 2);
+    let redriven =
+        Queue::named(&client, "billing-dead").post("/redrive", json!({})).await.expect(200);
+    assert_eq!(redriven, json!({"redrivenCount": 1, "skippedCount": 1}));
+    assert_eq!((orders.counts().await[0], billing.counts().await[0]), (0, 1));
+}
+
+fn in_seconds(seconds: i64) -> String {
+    (chrono::Utc::now() + chrono::TimeDelta::seconds(seconds)).to_rfc3339()
+}
+
+#[tokio::test]
+async fn a_key_stops_working_when_it_expires() {
+    let stack = Stack::start().await;
+    let past = stack
+        .server
+        .admin()
+        .post(&(stack.tenant.admin_path() + "/keys"), json!({"expiresAt": in_seconds(-1)}))
+        .await;
+    assert_mentions(&past.expect_problem(400, "invalid_request"), &["expiresAt", "future"]);
+    let (_, lasting) = new_key(&stack, json!({"expiresAt": in_seconds(600)})).await;
+    let (_, brief) = new_key(&stack, json!({"expiresAt": in_seconds(4)})).await;
+    eventually!(brief.get("/api/v1/queues").await.text.contains("has expired"));
+    lasting.get("/api/v1/queues").await.expect(200);
+}
+
+#[tokio::test]
+async fn a_team_manages_its_own_keys_and_none_goes_further_than_its_maker() {
+    const KEYS: &str = "/api/v1/keys";
+    let stack = Stack::start().await;
+    stack.tenant.client.get(KEYS).await.expect_problem(403, "missing_scope");
+    let rights =
+        json!({"scopes": ["send", "keys"], "queues": ["orders-*"], "expiresAt": in_seconds(600)});
+    let (maker, client) = new_key(&stack, rights.clone()).await;
+    for (field, wider) in [
+        ("scopes", json!(["send", "receive"])),
+        ("scopes", Value::Null),
+        ("queues", json!(["orders*"])),
+        ("queues", Value::Null),
+        ("topics", json!(["news"])),
+        ("expiresAt", json!(in_seconds(700))),
+        ("expiresAt", Value::Null),
+    ] {
+        let mut request = rights.clone();
+        request[field] = wider;
+        assert!(
+            client
+                .post(KEYS, request)
+                .await
+                .expect_problem(403, "missing_scope")
+                .starts_with(field)
+        );
+    }
+    let narrower =
+        json!({"scopes": ["send"], "queues": ["orders-eu-?"], "expiresAt": in_seconds(60)});
+    let made = client.post(KEYS, narrower).await.expect(201);
+    let sender = stack.server.anonymous().with("x-api-key", &text(&made["apiKey"]));
+    stack.queue("orders-eu-1", json!({})).await;
+    Queue::named(&sender, "orders-eu-1").send("hello").await;
+
+    let listed = client.get(KEYS).await.expect(200);
+    let ids = Vec::from_iter(listed["keys"].as_array().unwrap().iter().map(|key| &key["keyId"]));
+    assert_eq!(ids, [&maker["keyId"], &made["keyId"]]);
+    let revoke =
+        async |key: &Value| client.delete(&format!("{KEYS}/{}", text(&key["keyId"]))).await;
+    revoke(&stack.tenant.created).await.expect_problem(403, "missing_scope");
+    revoke(&stack.server.tenant("other").await.created).await.expect_problem(404, "key_not_found");
+    revoke(&made).await.expect(204);
+    sender.get("/api/v1/queues").await.expect_problem(401, "unauthorized");
+}
+
+#[tokio::test]
+async fn the_log_names_the_tenant_and_key_of_each_request_and_audits_what_destroys() {
+    let stack = Stack::start().await;
+    let (client, queue) = (&stack.tenant.client, stack.queue("orders", json!({})).await);
+    queue.post("/redrive", json!({})).await.expect(200);
+    queue.post("/purge", json!({})).await.expect(200);
+    queue.destroy().await;
+    client.send("PUT", "/api/v1/rooms/sale", "{}").await.expect(201);
+    client.post("/api/v1/rooms/sale/reset", json!({})).await.expect(204);
+    client.delete("/api/v1/rooms/sale").await.expect(204);
+    client.delete("/api/v1/locks/report").await.expect(204);
+    client.get("/api/v1/keys").await.expect(403);
+
+    let who = format!("tenant={} key={}", stack.tenant.id, stack.tenant.created["keyId"]);
+    eventually!(stack.server.output().contains(&format!("{who} method=GET path=\"/api/v1/keys\"")));
+    for action in
+        ["redrive", "purge_queue", "delete_queue", "reset_room", "delete_room", "force_lock"]
+    {
+        assert_mentions(&stack.server.output(), &[&format!("audit action=\"{action}\" {who}")]);
+    }
 }

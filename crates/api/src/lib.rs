@@ -6,6 +6,7 @@ mod console;
 mod docs;
 mod health;
 mod http;
+mod keys;
 mod locks;
 mod metrics;
 mod queues;
@@ -92,6 +93,7 @@ pub fn app(
         .configure(rooms::routes)
         .configure(health::routes)
         .configure(admin::routes)
+        .configure(keys::routes)
         .configure(metrics::routes)
         .configure(console::routes)
         .configure(docs::routes)

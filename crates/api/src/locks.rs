@@ -37,7 +37,7 @@ pub fn routes(routes: &mut ServiceConfig) {
     routes.service(lock).service(web::resource("/api/v1/locks").get(list_locks));
 }
 
-fn lock_of(caller: &Caller<may::Locks>) -> Result<LockStore> {
+fn lock_of<P>(caller: &Caller<P>) -> Result<LockStore> {
     // The router has decoded everything but `/`, `+` and `%` itself.
     let name =
         percent_decode_str(caller.request.match_info().query("lockName")).decode_utf8_lossy();
@@ -156,7 +156,7 @@ async fn release_lock(
 /// A lock that nobody holds or awaits has empty lists.
 #[utoipa::path(get, path = "/api/v1/locks/{lockName}", tag = "Locks",
     responses((status = 200, description = "Its holders and waiters, without their lease tokens.", body = Lock)))]
-async fn get_lock(caller: Caller<may::Locks>) -> ApiResult<Json<Lock>> {
+async fn get_lock(caller: Caller<may::SeeLocks>) -> ApiResult<Json<Lock>> {
     Ok(Json(lock_of(&caller)?.describe().await?))
 }
 
@@ -171,7 +171,7 @@ struct LockList {
 #[utoipa::path(get, path = "/api/v1/locks", tag = "Locks", params(ListQuery),
     responses((status = 200, description = "A page, by name.", body = LockList)))]
 async fn list_locks(
-    caller: Caller<may::Locks>,
+    caller: Caller<may::SeeLocks>,
     query: Query<ListQuery>,
 ) -> ApiResult<Json<LockList>> {
     let (locks, total) = caller.tenant.locks(&query.read()?.listing()?).await?;
@@ -184,6 +184,8 @@ async fn list_locks(
 #[utoipa::path(delete, path = "/api/v1/locks/{lockName}", tag = "Locks",
     responses((status = 204, description = "It has passed to the next waiter, if any.")))]
 async fn force_release_lock(caller: Caller<may::Locks>) -> ApiResult<HttpResponse> {
-    lock_of(&caller)?.force_release().await?;
+    let lock = lock_of(&caller)?;
+    lock.force_release().await?;
+    caller.audit("force_lock", serde_json::json!({"lock": lock.name()}));
     Ok(HttpResponse::NoContent().finish())
 }

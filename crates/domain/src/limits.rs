@@ -16,6 +16,8 @@ pub const NUMBER_DIGITS: usize = 38;
 pub const ALLOWED_ORIGINS: usize = 50;
 pub const REDIRECT_URL_BYTES: usize = 4 * KIB;
 pub const KEYS_PER_TENANT: usize = 2000;
+/// In each of a key's lists of queues and topics.
+pub const GLOBS_PER_KEY: usize = 100;
 
 /// A request body that carries no message.
 pub const REQUEST_BYTES: usize = 256 * KIB;

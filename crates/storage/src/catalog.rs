@@ -37,7 +37,7 @@ pub struct Listing {
 }
 
 impl TenantStore {
-    /// Every name, in order, with what its kind notes beside it.
+    /// Every name in reach, in order, with what its kind notes beside it.
     pub(crate) async fn catalog(&self, kind: Kind) -> Result<Vec<(String, Reply)>> {
         let partitions = try_join_all(Partition::all().map(|partition| async move {
             let reply =
@@ -47,6 +47,7 @@ impl TenantStore {
         let mut entries: Vec<_> = partitions.await?.into_iter().flatten().collect();
         // A lock stays in the catalog while it remembers requests, but is not shown for that alone.
         entries.retain(|(_, note)| kind != Kind::Lock || note.0.as_bytes() != Some(b""));
+        entries.retain(|(name, _)| kind != Kind::Queue || self.queues.includes(name));
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(entries)
     }

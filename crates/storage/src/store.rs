@@ -8,7 +8,10 @@ use std::{
 
 use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use usher_domain::{Result, tenants::TenantId};
+use usher_domain::{
+    Result,
+    tenants::{Reach, TenantId},
+};
 
 use crate::{
     Durability, Endpoint, Secret,
@@ -146,7 +149,7 @@ impl Store {
 
     /// The caller vouches for `id`: it must come from a credential.
     pub fn tenant(&self, id: TenantId) -> TenantStore {
-        TenantStore { store: self.clone(), id }
+        TenantStore { store: self.clone(), id, queues: Reach::default() }
     }
 
     /// Ends every parked call, now and from now on.
@@ -181,16 +184,23 @@ impl Store {
     }
 }
 
-/// One tenant's view of the store.
+/// One tenant's view of the store, or the part of it that one key has.
 #[derive(Clone)]
 pub struct TenantStore {
     pub(crate) store: Store,
     pub(crate) id: TenantId,
+    pub(crate) queues: Reach,
 }
 
 impl TenantStore {
     pub fn id(&self) -> &TenantId {
         &self.id
+    }
+
+    /// The other queues can then be neither named, nor listed, nor sent to by way of these.
+    #[must_use]
+    pub fn limited_to(self, queues: Reach) -> Self {
+        Self { queues, ..self }
     }
 }
 

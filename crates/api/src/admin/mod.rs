@@ -1,10 +1,11 @@
 //! `/admin`: tenants and their keys.
 
-mod keys;
 mod tenants;
 
 use actix_web::web::{self, ServiceConfig};
 use utoipa::OpenApi;
+
+use crate::keys;
 
 #[derive(OpenApi)]
 #[openapi(paths(

@@ -7,10 +7,10 @@ use usher_domain::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::keys::{Secrets, created_with_secrets};
 use crate::{
     auth::Admin,
     http::{ApiResult, Body, Query},
+    keys::{Secrets, created_with_secrets},
 };
 
 #[derive(Serialize, ToSchema)]
@@ -25,7 +25,7 @@ struct CreatedTenant {
 
 /// Create a tenant
 ///
-/// The reply holds its first key, which has every scope and is shown only this once.
+/// The reply holds its first key, which has every scope but `keys`, and is shown only this once.
 #[utoipa::path(post, path = "/admin/tenants", tag = "Tenants", request_body = NewTenant, responses(
     (status = 201, description = "The tenant and its first key.", body = CreatedTenant),
     (status = 409, description = "`tenant_exists`: another tenant has this name."),
@@ -40,7 +40,7 @@ pub async fn create_tenant(admin: Admin, body: Body<NewTenant>) -> ApiResult<Htt
         Some(&record.id),
         Some(json!({"name": tenant.name}).to_string()),
     );
-    let secrets = Secrets::new(&admin, &record.id, api_key);
+    let secrets = Secrets::new(&admin.state, &record.id, api_key);
     Ok(created_with_secrets(CreatedTenant { tenant, key_id: record.id, secrets }))
 }
 

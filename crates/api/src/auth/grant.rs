@@ -1,31 +1,48 @@
 //! What a key allows for one request, whichever protocol brought it.
 
+use std::sync::Arc;
+
+use actix_web::{HttpMessage, HttpRequest};
 use usher_domain::{
     Result,
     queues::Delivery,
-    tenants::{KeyId, Scope},
+    tenants::{KeyId, Rights, Scope},
 };
 use usher_storage::{TenantStore, queues::Leased};
 
-use super::{Keyring, Permit};
+use super::{Identity, Keyring, Permit, known_keys::Entry};
 
 /// A live key with a permit, whose request has been counted toward its tenant's rate.
 pub struct Grant {
-    key_id: KeyId,
+    entry: Arc<Entry>,
     any_of: &'static [Scope],
+}
+
+impl Grant {
+    pub fn rights(&self) -> &Rights {
+        &self.entry.credential.key.rights
+    }
 }
 
 impl Keyring {
     /// For a caller who has proved that it holds the key.
-    pub async fn grant<P: Permit>(&self, key_id: KeyId) -> Result<(Grant, TenantStore)> {
-        let tenant = self.authorize(&key_id, P::ANY_OF).await?;
+    pub async fn grant<P: Permit>(
+        &self,
+        key_id: KeyId,
+        request: &HttpRequest,
+    ) -> Result<(Grant, TenantStore)> {
+        let entry = self.find(&key_id).await?;
+        let identity = Identity { tenant: entry.credential.tenant.clone(), key: key_id };
+        request.extensions_mut().insert(identity);
+        let tenant = self.authorize(&entry.credential, P::ANY_OF)?;
         tenant.count_request().await?;
-        Ok((Grant { key_id, any_of: P::ANY_OF }, tenant))
+        Ok((Grant { entry, any_of: P::ANY_OF }, tenant))
     }
 
     /// For after a wait, which may have outlasted the key.
     pub async fn check_again(&self, grant: &Grant) -> Result<()> {
-        self.authorize(&grant.key_id, grant.any_of).await.map(drop)
+        let entry = self.find(&grant.entry.credential.key.id).await?;
+        self.authorize(&entry.credential, grant.any_of).map(drop)
     }
 
     /// If the key has ended meanwhile, the messages go back as though they were never received.

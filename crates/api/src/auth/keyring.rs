@@ -11,7 +11,7 @@ use usher_domain::{
 };
 use usher_storage::{
     Secret, Signer, Store, TenantStore,
-    tenants::{KeyRecord, Remembered},
+    tenants::{Credential, KeyRecord, Remembered},
 };
 
 use super::{
@@ -49,10 +49,10 @@ impl Keyring {
 
     /// Returns the text to show once, and the record to store.
     pub async fn mint(&self, new: NewKey) -> Result<(String, KeyRecord)> {
-        let (key, scopes) = (ApiKey::generate()?, new.granted_scopes()?);
+        let (key, rights) = (ApiKey::generate()?, new.rights()?);
         let (text, id) = (key.reveal(), key.id.clone());
         let secret_hash = self.off_the_workers(move || key.hash()).await??;
-        Ok((text, KeyRecord { id, name: new.name, scopes, secret_hash }))
+        Ok((text, KeyRecord { id, name: new.name, rights, secret_hash }))
     }
 
     /// Derived, so never stored. Hex is safe in the broker URLs where clients put it.
@@ -85,20 +85,27 @@ impl Keyring {
         Ok(self.find(id).await?.credential.tenant.clone())
     }
 
-    pub(super) async fn authorize(&self, id: &KeyId, any_of: &[Scope]) -> Result<TenantStore> {
-        let credential = &self.find(id).await?.credential;
+    pub(super) fn authorize(
+        &self,
+        credential: &Credential,
+        any_of: &[Scope],
+    ) -> Result<TenantStore> {
+        let rights = &credential.key.rights;
+        if rights.has_expired() {
+            return Err(ErrorKind::Unauthorized.because("this API key has expired"));
+        }
         if !credential.tenant_is_active {
             return Err(ErrorKind::TenantInactive.because("this key's tenant is deactivated"));
         }
-        if !any_of.iter().any(|scope| credential.key.scopes.contains(scope)) {
+        if !any_of.iter().any(|scope| rights.scopes.contains(scope)) {
             let scopes: Vec<_> = any_of.iter().map(|scope| format!("`{scope}`")).collect();
             let detail = format!("this call needs a key with the scope {}", scopes.join(" or "));
             return Err(ErrorKind::MissingScope.because(detail));
         }
-        Ok(self.store.tenant(credential.tenant.clone()))
+        Ok(self.store.tenant(credential.tenant.clone()).limited_to(rights.queues.clone()))
     }
 
-    async fn find(&self, id: &KeyId) -> Result<Arc<Entry>> {
+    pub(super) async fn find(&self, id: &KeyId) -> Result<Arc<Entry>> {
         let last = self.known.get(id);
         if let Some(entry) = last.as_ref().filter(|entry| entry.is_fresh()) {
             return Ok(entry.value.clone());

@@ -52,7 +52,11 @@ pub mod may {
         Rooms: Rooms;
         Locks: Locks;
         Peek: Receive | Manage;
-        SeeQueues: Send | Receive | Manage;
+        SeeQueues: Read | Send | Receive | Manage;
+        SeeRooms: Read | Rooms;
+        SeeLocks: Read | Locks;
+        SeeUsage: Read | Manage;
+        Keys: Keys;
     }
 }
 
@@ -75,6 +79,46 @@ impl Token {
     }
 }
 
+/// Who has made a request, for its line in the log.
+#[derive(Clone)]
+pub struct Identity {
+    pub tenant: TenantId,
+    pub key: KeyId,
+}
+
+/// Records a change that was made, whatever the log level.
+fn audit(
+    request: &HttpRequest,
+    state: &State,
+    action: &str,
+    (tenant, key): (&TenantId, Option<&KeyId>),
+    changes: Option<String>,
+) {
+    tracing::info!(
+        target: "usher::audit",
+        action,
+        %tenant,
+        key = key.map(KeyId::as_str),
+        changes,
+        from = Peer::of(request, state).address().map(tracing::field::display),
+        request_id = RequestId::of(request).as_str(),
+        "audit"
+    );
+}
+
+/// The same for a change that a tenant's key has made, to what `subject` names.
+pub fn audit_caller(
+    request: &HttpRequest,
+    state: &State,
+    action: &str,
+    subject: serde_json::Value,
+) {
+    let identity = request.extensions().get::<Identity>().cloned();
+    if let Some(Identity { tenant, key }) = identity {
+        audit(request, state, action, (&tenant, Some(&key)), Some(subject.to_string()));
+    }
+}
+
 /// A caller with the admin token.
 pub struct Admin {
     pub state: Data<State>,
@@ -87,7 +131,6 @@ impl Admin {
         Ok(self.state.store.tenant(path_parameter(&self.request, "tenantId")?))
     }
 
-    /// Records a change that was made, whatever the log level.
     pub fn audit(
         &self,
         action: &str,
@@ -95,16 +138,7 @@ impl Admin {
         key: Option<&KeyId>,
         changes: Option<String>,
     ) {
-        tracing::info!(
-            target: "usher::audit",
-            action,
-            %tenant,
-            key = key.map(KeyId::as_str),
-            changes,
-            from = Peer::of(&self.request, &self.state).address().map(tracing::field::display),
-            request_id = RequestId::of(&self.request).as_str(),
-            "audit"
-        );
+        audit(&self.request, &self.state, action, (tenant, key), changes);
     }
 
     fn check(request: &HttpRequest) -> Result<Self> {
@@ -141,7 +175,11 @@ pub struct Caller<P> {
 impl<P: Permit> Caller<P> {
     /// The queue in the path.
     pub fn queue(&self) -> Result<QueueStore> {
-        Ok(self.tenant.queue(path_parameter(&self.request, "queueName")?))
+        self.tenant.queue_in_reach(path_parameter(&self.request, "queueName")?)
+    }
+
+    pub fn audit(&self, action: &str, subject: serde_json::Value) {
+        audit_caller(&self.request, &self.state, action, subject);
     }
 
     async fn check(request: HttpRequest) -> Result<Self> {
@@ -151,7 +189,7 @@ impl<P: Permit> Caller<P> {
             ErrorKind::Unauthorized.because("send a tenant's API key as `X-API-Key: sk-…`")
         })?;
         let key_id = state.keyring.authenticate(presented).await?;
-        let (grant, tenant) = state.keyring.grant::<P>(key_id).await?;
+        let (grant, tenant) = state.keyring.grant::<P>(key_id, &request).await?;
         request.extensions_mut().insert(tenant.id().clone());
         Ok(Self { tenant, request, grant, state, permit: PhantomData })
     }

@@ -21,7 +21,7 @@ use utoipa::{
     },
 };
 
-use crate::{admin, health, http::Problem, locks, metrics, queues, rooms};
+use crate::{admin, health, http::Problem, keys, locks, metrics, queues, rooms};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -32,7 +32,7 @@ use crate::{admin, health, http::Problem, locks, metrics, queues, rooms};
     ),
     components(schemas(Problem)),
     tags(
-        (name = "Tenants", description = "For admins, with the admin token."),
+        (name = "Tenants", description = "Under /admin with the admin token; under /api for a tenant itself."),
         (name = "Queues", description = "Changes need the scope `manage`."),
         (name = "Messages", description = "Need the scope `send`, `receive` or `manage`."),
         (name = "Rooms", description = "For a site's operator and back end; need the scope `rooms`."),
@@ -47,6 +47,7 @@ pub fn document() -> openapi::OpenApi {
     let mut document = Root::openapi();
     for part in [
         admin::Spec::openapi(),
+        keys::Spec::openapi(),
         queues::Spec::openapi(),
         rooms::Spec::openapi(),
         locks::Spec::openapi(),
@@ -115,8 +116,12 @@ fn add_credential_and_errors(operation: &mut Operation, path: &str) {
     operation.security = Some(vec![SecurityRequirement::new(scheme, [""; 0])]);
     let errors = [
         ("400", true, "`invalid_request` or `malformed_json`; the detail names the field."),
-        ("401", true, "`unauthorized`: the credential is missing, wrong or revoked."),
-        ("403", scheme == "apiKey", "`missing_scope` or `tenant_inactive`."),
+        ("401", true, "`unauthorized`: the credential is missing, wrong, expired or revoked."),
+        (
+            "403",
+            scheme == "apiKey",
+            "`missing_scope`, also for a queue out of the key's reach, or `tenant_inactive`.",
+        ),
         ("404", path.contains('{'), "What the path names does not exist."),
         ("413", operation.request_body.is_some(), "`request_too_large` or `message_too_large`."),
         (

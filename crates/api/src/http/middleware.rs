@@ -18,7 +18,7 @@ use usher_domain::{Error, ErrorKind};
 use uuid::Uuid;
 
 use super::ApiError;
-use crate::State;
+use crate::{State, auth::Identity};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const UNKNOWN_ID: HeaderValue = HeaderValue::from_static("unknown");
@@ -108,12 +108,16 @@ fn log(response: &ServiceResponse, id: &RequestId, started: Instant) {
     let (request, status) = (response.request(), response.status());
     let extensions = response.response().extensions();
     let error = extensions.get::<Error>();
+    let of_request = request.extensions();
+    let identity = of_request.get::<Identity>();
     macro_rules! event {
         ($level:expr) => {
             tracing::event!(
                 target: "usher::request",
                 $level,
                 request_id = id.as_str(),
+                tenant = identity.map(|identity| tracing::field::display(&identity.tenant)),
+                key = identity.map(|identity| identity.key.as_str()),
                 method = %request.method(),
                 path = request.path(),
                 status = status.as_u16(),
@@ -130,7 +134,7 @@ fn log(response: &ServiceResponse, id: &RequestId, started: Instant) {
         event!(Level::WARN);
     } else if error
         .is_none_or(|error| matches!(error.kind, ErrorKind::LockBusy | ErrorKind::RateLimited))
-        && request.extensions().contains::<Quiet>()
+        && of_request.contains::<Quiet>()
     {
         event!(Level::DEBUG);
     } else {

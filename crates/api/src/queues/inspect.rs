@@ -2,6 +2,7 @@
 
 use actix_web::{HttpResponse, web::Json};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use usher_domain::{
     AtMost,
     limits::{BATCH_ITEMS, MaxMessages},
@@ -40,7 +41,7 @@ pub struct MessagePage {
 
 /// Look at messages without receiving them
 ///
-/// While consumers are at work, pages of ready messages shift, and may skip some.
+/// While consumers are at work, pages of ready messages shift, and may skip or repeat some.
 #[utoipa::path(get, path = "/api/v1/queues/{queueName}/messages", tag = "Messages",
     params(PeekQuery),
     responses((status = 200, description = "A page of up to 4 MiB.", body = MessagePage)))]
@@ -77,7 +78,7 @@ pub struct Redrive {
 #[serde(rename_all = "camelCase")]
 pub struct Redriven {
     redriven_count: u64,
-    /// Ids that are not dead letters here, and letters whose source queue no longer exists.
+    /// Ids that are not dead letters here, and letters whose source queue no longer exists or is out of the key's reach.
     skipped_count: u64,
 }
 
@@ -97,5 +98,6 @@ pub async fn redrive_dead_letters(
         Some(AtMost(ids)) => queue.redrive(&ids).await?,
         None => queue.redrive_all().await?,
     };
+    caller.audit("redrive", json!({"queue": queue.name(), "count": counts.sent}));
     Ok(Json(Redriven { redriven_count: counts.sent, skipped_count: counts.skipped }))
 }

@@ -3,6 +3,7 @@
 use actix_web::{HttpResponse, web::Json};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use usher_domain::{
     ErrorKind,
     queues::{
@@ -70,7 +71,7 @@ pub async fn create_queue(
     let mut settings = QueueSettings::defaults_for(&name);
     settings.attributes.apply(&name, &changes)?;
 
-    match caller.tenant.queue(name.clone()).create(&settings).await? {
+    match caller.tenant.queue_in_reach(name.clone())?.create(&settings).await? {
         Creation::Created(queue) => Ok(HttpResponse::Created().json(QueueView::from(queue))),
         Creation::Existed(queue) => {
             let mut wanted = queue.settings.attributes.clone();
@@ -132,7 +133,9 @@ pub async fn update_queue(
 #[utoipa::path(delete, path = "/api/v1/queues/{queueName}", tag = "Queues",
     responses((status = 204, description = "Deleted.")))]
 pub async fn delete_queue(caller: Caller<may::Manage>) -> ApiResult<HttpResponse> {
-    caller.queue()?.delete().await?;
+    let queue = caller.queue()?;
+    queue.delete().await?;
+    caller.audit("delete_queue", json!({"queue": queue.name()}));
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -169,10 +172,15 @@ pub async fn purge_queue(
     body: Body<Purge>,
 ) -> ApiResult<Json<Purged>> {
     let queue = caller.queue()?;
-    let purged_count = match body.read().await?.state {
+    let state = body.read().await?.state;
+    let purged_count = match state {
         Some(PurgeState::Dead) => queue.purge_dead_letters().await?,
         None => queue.purge().await?,
     };
+    caller.audit(
+        "purge_queue",
+        json!({"queue": queue.name(), "dead": state.is_some(), "count": purged_count}),
+    );
     Ok(Json(Purged { purged_count }))
 }
 
@@ -180,11 +188,13 @@ pub async fn purge_queue(
 ///
 /// While a spill object is missing or damaged, a receive that reaches it fails. After this call,
 /// whatever cannot be read of all that the queue has spilled so far is passed over when it is reached,
-/// and counted in `totals.damaged`. Messages that were never delivered, delayed or grouped are dropped,
+/// and counted in `totals.damaged`. Messages with no delivery, delay or group are dropped,
 /// and others become dead letters. No message that can be read is touched.
 #[utoipa::path(post, path = "/api/v1/queues/{queueName}/skip-unreadable", tag = "Queues",
     responses((status = 204, description = "Noted.")))]
 pub async fn skip_unreadable(caller: Caller<may::Manage>) -> ApiResult<HttpResponse> {
-    caller.queue()?.skip_unreadable().await?;
+    let queue = caller.queue()?;
+    queue.skip_unreadable().await?;
+    caller.audit("skip_unreadable", json!({"queue": queue.name()}));
     Ok(HttpResponse::NoContent().finish())
 }

@@ -20,7 +20,7 @@ use crate::{
 
 const LINK_SECONDS: RoomSeconds = RoomSeconds::of::<3600>();
 
-fn room_of(caller: &Caller<may::Rooms>) -> Result<RoomStore> {
+fn room_of<P>(caller: &Caller<P>) -> Result<RoomStore> {
     Ok(caller.tenant.room(path_parameter(&caller.request, "roomName")?))
 }
 
@@ -66,7 +66,7 @@ pub async fn update_room(
 /// Read a room
 #[utoipa::path(get, path = "/api/v1/rooms/{roomName}", tag = "Rooms",
     responses((status = 200, description = "Its settings and exact counts.", body = Room)))]
-pub async fn get_room(caller: Caller<may::Rooms>) -> ApiResult<Json<Room>> {
+pub async fn get_room(caller: Caller<may::SeeRooms>) -> ApiResult<Json<Room>> {
     Ok(Json(room_of(&caller)?.describe().await?))
 }
 
@@ -81,7 +81,7 @@ pub struct RoomList {
 #[utoipa::path(get, path = "/api/v1/rooms", tag = "Rooms", params(ListQuery),
     responses((status = 200, description = "A page, by name.", body = RoomList)))]
 pub async fn list_rooms(
-    caller: Caller<may::Rooms>,
+    caller: Caller<may::SeeRooms>,
     query: Query<ListQuery>,
 ) -> ApiResult<Json<RoomList>> {
     let (rooms, total) = caller.tenant.rooms(&query.read()?.listing()?).await?;
@@ -94,7 +94,9 @@ pub async fn list_rooms(
 #[utoipa::path(delete, path = "/api/v1/rooms/{roomName}", tag = "Rooms",
     responses((status = 204, description = "Deleted.")))]
 pub async fn delete_room(caller: Caller<may::Rooms>) -> ApiResult<HttpResponse> {
-    room_of(&caller)?.delete().await?;
+    let room = room_of(&caller)?;
+    room.delete().await?;
+    caller.audit("delete_room", serde_json::json!({"room": room.name()}));
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -102,7 +104,9 @@ pub async fn delete_room(caller: Caller<may::Rooms>) -> ApiResult<HttpResponse> 
 #[utoipa::path(post, path = "/api/v1/rooms/{roomName}/reset", tag = "Rooms",
     responses((status = 204, description = "Reset.")))]
 pub async fn reset_room(caller: Caller<may::Rooms>) -> ApiResult<HttpResponse> {
-    room_of(&caller)?.reset().await?;
+    let room = room_of(&caller)?;
+    room.reset().await?;
+    caller.audit("reset_room", serde_json::json!({"room": room.name()}));
     Ok(HttpResponse::NoContent().finish())
 }
 

@@ -36,7 +36,7 @@ impl Caller<'_> {
     pub fn own_queue(&self, name: &str, account: Option<&str>) -> SqsResult<QueueStore> {
         match name.parse() {
             Ok(name) if account.is_none_or(|account| account == self.tenant.id().as_str()) => {
-                Ok(self.tenant.queue(name))
+                Ok(self.tenant.queue_in_reach(name)?)
             }
             _ => Err(no_such_queue()),
         }

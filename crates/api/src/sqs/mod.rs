@@ -15,7 +15,8 @@ use actix_web::{
 };
 use chrono::Utc;
 use serde::{Serialize, de::DeserializeOwned};
-use usher_domain::{ErrorKind, limits, tenants::KeyId};
+use serde_json::json;
+use usher_domain::{ErrorKind, limits, queues::QueueName, tenants::KeyId};
 use usher_storage::TenantStore;
 
 use self::{
@@ -25,7 +26,7 @@ use self::{
 };
 use crate::{
     State,
-    auth::{Grant, Permit},
+    auth::{Grant, Permit, audit_caller},
     http::{FREE_BYTES, RequestId, declared_length, read_bytes},
 };
 
@@ -50,6 +51,12 @@ struct Caller<'a> {
     call: &'a Call,
     grant: Grant,
     tenant: TenantStore,
+}
+
+impl Caller<'_> {
+    fn audit(&self, action: &str, queue: &QueueName) {
+        audit_caller(&self.call.request, &self.call.state, action, json!({"queue": queue}));
+    }
 }
 
 async fn handle(state: Data<State>, request: HttpRequest, payload: web::Payload) -> HttpResponse {
@@ -106,7 +113,8 @@ impl Call {
     }
 
     async fn caller<P: Permit>(&self) -> usher_domain::Result<Caller<'_>> {
-        let (grant, tenant) = self.state.keyring.grant::<P>(self.key_id.clone()).await?;
+        let (grant, tenant) =
+            self.state.keyring.grant::<P>(self.key_id.clone(), &self.request).await?;
         Ok(Caller { call: self, grant, tenant })
     }
 

@@ -2,14 +2,16 @@
 
 mod key;
 mod quota;
+mod reach;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    key::{Key, KeyId, NewKey, Scope},
+    key::{Key, KeyId, NewKey, Rights, Scope},
     quota::{Capacity, LimitChanges, Limits, Resource, Usage},
+    reach::{NameGlob, Reach},
 };
 use crate::{nullable, values::checked_text};
 

@@ -67,6 +67,10 @@ impl TenantStore {
 }
 
 impl LockStore {
+    pub fn name(&self) -> &LockName {
+        &self.name
+    }
+
     pub async fn describe(&self) -> Result<Lock> {
         let [holder_count, waiter_count, holders, waiters] =
             self.run(script!("lua/describe.lua"), []).await?.fields()?;

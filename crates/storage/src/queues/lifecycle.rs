@@ -153,7 +153,11 @@ impl QueueStore {
         if name.is_fifo() != self.name.is_fifo() {
             return refuse("must be a FIFO queue if, and only if, this queue is");
         }
-        match if_found(self.sibling(name.clone()).describe().await)? {
+        let target = self
+            .tenant
+            .queue_in_reach(name.clone())
+            .map_err(|error| error.at("deadLetterTargetArn"))?;
+        match if_found(target.describe().await)? {
             None => refuse("does not exist; create it first"),
             Some(queue) => match queue.settings.sqs.redrive_allow_policy {
                 Some(policy) if !policy.allows(&self.tenant.id, &self.name) => {

@@ -80,7 +80,17 @@ pub struct QueueStore {
 }
 
 impl TenantStore {
-    pub fn queue(&self, name: QueueName) -> QueueStore {
+    /// Whether the queue exists makes no difference to a refusal.
+    pub fn queue_in_reach(&self, name: QueueName) -> Result<QueueStore> {
+        if !self.queues.includes(name.as_str()) {
+            let detail =
+                format!("this key is limited to some queues, and '{name}' is not among them");
+            return Err(ErrorKind::MissingScope.because(detail));
+        }
+        Ok(self.queue(name))
+    }
+
+    pub(crate) fn queue(&self, name: QueueName) -> QueueStore {
         QueueStore { tenant: self.clone(), name }
     }
 }

@@ -18,7 +18,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 #[derive(Debug, Default)]
 pub struct Redriven {
     pub sent: u64,
-    /// Not dead letters of this queue, or from a queue that no longer exists.
+    /// Not dead letters of this queue, or from a queue that no longer exists or is out of reach.
     pub skipped: u64,
 }
 
@@ -90,7 +90,9 @@ impl<'a> Redrive<'a> {
 
     async fn can_return_to(&mut self, source: Option<QueueName>) -> Result<bool> {
         let Some(source) = source else { return Ok(true) };
-        if let Some(exists) = self.source_exists.get(&source) {
+        if !self.queue.tenant.queues.includes(source.as_str()) {
+            return Ok(false);
+        } else if let Some(exists) = self.source_exists.get(&source) {
             return Ok(*exists);
         }
         let exists = if_found(self.queue.sibling(source.clone()).describe().await)?.is_some();

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use usher_domain::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     limits::KEYS_PER_TENANT,
-    tenants::{Key, KeyId, Label, Scope, TenantId},
+    tenants::{Key, KeyId, Label, Reach, Rights, Scope, TenantId},
 };
 
 use crate::{
@@ -18,11 +18,11 @@ use crate::{
     },
 };
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct KeyRecord {
     pub id: KeyId,
     pub name: Option<Label>,
-    pub scopes: BTreeSet<Scope>,
+    pub rights: Rights,
     /// In PHC format.
     pub secret_hash: String,
 }
@@ -30,7 +30,28 @@ pub struct KeyRecord {
 #[derive(Serialize, Deserialize)]
 struct StoredKey {
     tenant: TenantId,
-    key: KeyRecord,
+    key: StoredRecord,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredRecord {
+    id: KeyId,
+    name: Option<Label>,
+    scopes: BTreeSet<Scope>,
+    secret_hash: String,
+    #[serde(default, skip_serializing_if = "Reach::is_everything")]
+    queues: Reach,
+    #[serde(default, skip_serializing_if = "Reach::is_everything")]
+    topics: Reach,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<DateTime<Utc>>,
+}
+
+impl From<StoredRecord> for KeyRecord {
+    fn from(stored: StoredRecord) -> Self {
+        let StoredRecord { id, name, scopes, secret_hash, queues, topics, expires_at } = stored;
+        Self { id, name, rights: Rights { scopes, queues, topics, expires_at }, secret_hash }
+    }
 }
 
 /// What is needed to judge a request that presents a key.
@@ -43,11 +64,14 @@ pub struct Credential {
 
 impl KeyRecord {
     pub(super) fn stored_for(&self, tenant: &TenantId) -> Result<String> {
-        to_json(&StoredKey { tenant: tenant.clone(), key: self.clone() })
+        let Self { id, name, rights: Rights { scopes, queues, topics, expires_at }, secret_hash } =
+            self.clone();
+        let key = StoredRecord { id, name, scopes, secret_hash, queues, topics, expires_at };
+        to_json(&StoredKey { tenant: tenant.clone(), key })
     }
 
     fn shown(self, created_at: DateTime<Utc>) -> Key {
-        Key { key_id: self.id, name: self.name, scopes: self.scopes, created_at }
+        Key { key_id: self.id, name: self.name, rights: self.rights, created_at }
     }
 }
 
@@ -58,7 +82,11 @@ impl Store {
         let Some(stored) = stored.present() else { return Ok(None) };
         let StoredKey { tenant, key } = stored.json()?;
         let profile = self.tenant(tenant.clone()).find_profile(patience).await?;
-        Ok(profile.map(|profile| Credential { key, tenant, tenant_is_active: profile.is_active }))
+        Ok(profile.map(|profile| Credential {
+            key: key.into(),
+            tenant,
+            tenant_is_active: profile.is_active,
+        }))
     }
 }
 
@@ -76,15 +104,22 @@ impl TenantStore {
     pub async fn keys(&self) -> Result<Vec<Key>> {
         let reply = self.run(script!("lua/list_keys.lua"), Vec::new()).await?;
         reply.rows(|[created_at, stored]| {
-            Ok(stored.json::<StoredKey>()?.key.shown(created_at.time()?))
+            Ok(KeyRecord::from(stored.json::<StoredKey>()?.key).shown(created_at.time()?))
         })
     }
 
+    pub async fn key(&self, id: &KeyId) -> Result<KeyRecord> {
+        let credential = self.store.credential(id, Patience::Usual).await?;
+        let own = credential.filter(|credential| credential.tenant == self.id);
+        own.map(|credential| credential.key).ok_or_else(|| self.no_such_key(id))
+    }
+
     pub async fn revoke_key(&self, id: &KeyId) -> Result<()> {
-        if self.run(script!("lua/revoke_key.lua"), vec![id.as_str().into()]).await?.flag()? {
-            Ok(())
-        } else {
-            Err(ErrorKind::KeyNotFound.because(format!("tenant {} has no key {id}", self.id)))
-        }
+        let reply = self.run(script!("lua/revoke_key.lua"), vec![id.as_str().into()]).await?;
+        reply.flag()?.then_some(()).ok_or_else(|| self.no_such_key(id))
+    }
+
+    fn no_such_key(&self, id: &KeyId) -> Error {
+        ErrorKind::KeyNotFound.because(format!("tenant {} has no key {id}", self.id))
     }
 }

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use usher_domain::{
     limits::{MIB, MaxMessages, VisibilitySeconds},
     queues::{Delivery, Dialect, MessageState, NewMessage, QueueSettings, QueueStats, Timing},
+    tenants::NewKey,
 };
 use uuid::Uuid;
 
@@ -17,6 +18,7 @@ use crate::{
     keys::Kind,
     queues::{QueueStore, Receive},
     redis::{reply::Reply, script::script},
+    tenants::KeyRecord,
 };
 
 pub const START: u64 = 1_800_000_000_000;
@@ -48,10 +50,11 @@ impl TestStore {
             .await
             .unwrap();
 
-        let key = json!({"id": "USHRAAAAAAAAAAAAAAAA", "scopes": [], "secret_hash": ""});
-        let (new, key) =
-            (serde_json::from_value(json!({"name": "team"})), serde_json::from_value(key));
-        let id = store.create_tenant(new.unwrap(), &key.unwrap()).await.unwrap().tenant_id;
+        let (id, rights) =
+            ("USHRAAAAAAAAAAAAAAAA".parse().unwrap(), NewKey::default().rights().unwrap());
+        let key = KeyRecord { id, name: None, rights, secret_hash: String::new() };
+        let new = serde_json::from_value(json!({"name": "team"})).unwrap();
+        let id = store.create_tenant(new, &key).await.unwrap().tenant_id;
         Self { tenant: store.tenant(id), _process: process, files: (embedded, dir) }
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Assignments,
-    client::{Client, Failure, items},
+    client::{Client, Connection, Failure, items},
     output::{Consent, Output},
 };
 
@@ -42,22 +42,31 @@ pub enum TenantCommand {
     },
 }
 
+/// With a tenant, these take the admin token. Without, they act on the tenant of `USHER_API_KEY`,
+/// which needs the scope `keys`.
 #[derive(Subcommand)]
 pub enum KeyCommand {
     /// Create a key, and print it
     Create {
-        tenant: String,
+        tenant: Option<String>,
         #[arg(long)]
         name: Option<String>,
-        /// Some of send, receive, manage, rooms and locks [default: all]
+        /// Some of send, receive, manage, rooms, locks, read and keys [default: all but keys]
         #[arg(long, value_delimiter = ',')]
         scopes: Option<Vec<String>>,
+        /// The only queues that it reaches: names, or globs such as 'orders-*' [default: all]
+        #[arg(long, value_delimiter = ',')]
+        queues: Option<Vec<String>>,
+        /// When it stops working, such as 2027-06-30T00:00:00Z [default: never]
+        #[arg(long, value_name = "TIME")]
+        expires_at: Option<String>,
     },
     /// List a tenant's keys
-    List { tenant: String },
+    List { tenant: Option<String> },
     /// Revoke a key
+    #[command(allow_missing_positional = true)]
     Revoke {
-        tenant: String,
+        tenant: Option<String>,
         key_id: String,
         #[command(flatten)]
         consent: Consent,
@@ -135,28 +144,37 @@ impl TenantCommand {
 }
 
 impl KeyCommand {
-    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+    pub async fn run(self, connection: &Connection, output: Output) -> Result<()> {
         let (Self::Create { tenant, .. } | Self::List { tenant } | Self::Revoke { tenant, .. }) =
             &self;
-        let id = id_of(client, tenant).await?;
-        let keys = client.url("admin/tenants/{}/keys", &[&id]);
+        let (client, path) = match tenant {
+            Some(tenant) => {
+                let client = connection.as_admin()?;
+                let path = format!("admin/tenants/{}/keys", id_of(&client, tenant).await?);
+                (client, path)
+            }
+            None => (connection.as_tenant()?, "api/v1/keys".to_owned()),
+        };
+        let keys = client.url(&path, &[]);
         match self {
-            Self::Create { name, scopes, .. } => print_new_key(
-                client.post(keys, &json!({"name": name, "scopes": scopes})).await?,
-                output,
-            ),
+            Self::Create { name, scopes, queues, expires_at, .. } => {
+                let request = json!({"name": name, "scopes": scopes, "queues": queues, "expiresAt": expires_at});
+                print_new_key(client.post(keys, &request).await?, output)
+            }
             Self::List { .. } => {
                 let columns = [
                     ("ID", "/keyId"),
                     ("NAME", "/name"),
                     ("SCOPES", "/scopes"),
+                    ("ONLY QUEUES", "/queues"),
                     ("CREATED", "/createdAt"),
+                    ("EXPIRES", "/expiresAt"),
                 ];
                 output.list(&items(client.get(keys).await?, "keys"), &columns)
             }
             Self::Revoke { key_id, consent, .. } => {
                 consent.obtain(&format!("Revoke the key {key_id}?"))?;
-                Ok(client.delete(client.url("admin/tenants/{}/keys/{}", &[&id, &key_id])).await?)
+                Ok(client.delete(client.url(&(path + "/{}"), &[&key_id])).await?)
             }
         }
     }

@@ -23,7 +23,7 @@ pub use self::{client::exit_code_for, output::Consent};
 pub enum Command {
     /// Manage tenants, with the admin token
     Tenant(Remote<admin::TenantCommand>),
-    /// Manage a tenant's keys, with the admin token
+    /// Manage your own tenant's keys, or with the admin token another's
     Key(Remote<admin::KeyCommand>),
     /// Manage queues
     Queue(Remote<queues::QueueCommand>),
@@ -62,7 +62,7 @@ impl Command {
                 command.run(&common.connection.as_admin()?, common.output).await?
             }
             Self::Key(Remote { command, common }) => {
-                command.run(&common.connection.as_admin()?, common.output).await?
+                command.run(&common.connection, common.output).await?
             }
             Self::Queue(Remote { command, common }) => {
                 command.run(&common.connection.as_tenant()?, common.output).await?

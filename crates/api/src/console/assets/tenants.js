@@ -3,7 +3,7 @@ import { call, get, signIn } from "./api.js";
 import { changed, confirm, dialog } from "./dialogs.js";
 import { badge, button, bytes, facts, h, heading, live, pagedList, subheading, table, time, trail } from "./dom.js";
 
-const SCOPES = ["send", "receive", "manage", "rooms", "locks"];
+const SCOPES = ["send", "receive", "manage", "rooms", "locks", "read", "keys"];
 const LIMITS = {
   maxQueues: "Queues",
   maxRooms: "Rooms",
@@ -114,11 +114,13 @@ function keys(path, rows) {
       fields: [
         { name: "name", label: "Name" },
         ...SCOPES.map((name) => /** @type {const} */ ({ name, label: `Scope: ${name}`, type: "checkbox" })),
+        { name: "queues", label: "Only these queues: names or globs, with commas between" },
+        { name: "days", label: "Expires after this many days", type: "number" },
       ],
-      values: Object.fromEntries(SCOPES.map((scope) => [scope, true])),
+      values: Object.fromEntries(SCOPES.map((scope) => [scope, scope !== "keys"])),
       submit: async (values) =>
         showSecrets(
-          await call("POST", `${path}/keys`, { name: values.name, scopes: SCOPES.filter((scope) => values[scope]) }),
+          await call("POST", `${path}/keys`, { name: values.name, scopes: SCOPES.filter((scope) => values[scope]), queues: values.queues?.match(/[^\s,]+/g), expiresAt: values.days == null ? null : new Date(Date.now() + values.days * 86_400_000) }),
         ),
     });
   /** @param {any} key */
@@ -137,7 +139,9 @@ function keys(path, rows) {
         Id: (key) => h("code", {}, key.keyId),
         Name: (key) => key.name,
         Scopes: (key) => key.scopes.join(", "),
+        Queues: (key) => (key.queues ? key.queues.join(", ") || "None" : "All"),
         Created: (key) => time(key.createdAt),
+        Expires: (key) => (key.expiresAt ? time(key.expiresAt) : "Never"),
         "#": (key) => button("Revoke", () => revoke(key), "danger"),
       },
       "This tenant has no keys, so nobody can use it.",

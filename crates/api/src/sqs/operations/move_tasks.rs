@@ -32,7 +32,9 @@ async fn existing_queue(caller: &Caller<'_>, parameter: &str, arn: &str) -> SqsR
         || Code::ResourceNotFound.because(format!("the queue in {parameter} does not exist"));
     let arn = arn.parse::<QueueArn>().map_err(|error| error.at(parameter))?;
     let queue =
-        caller.own_queue(arn.queue.as_str(), Some(arn.account.as_str())).map_err(|_| unknown())?;
+        caller.own_queue(arn.queue.as_str(), Some(arn.account.as_str())).map_err(|fault| {
+            if fault.cause.kind == ErrorKind::MissingScope { fault } else { unknown() }
+        })?;
     match queue.describe().await {
         Ok(_) => Ok(queue),
         Err(error) if error.kind == ErrorKind::QueueNotFound => Err(unknown()),
@@ -76,6 +78,7 @@ pub async fn start(caller: &Caller<'_>, input: Start) -> SqsResult<Started> {
         return Err(Fault::invalid("the destination must be another queue of the source's type"));
     }
     let id = source.start_move_task(destination.as_ref(), rate).await?;
+    caller.audit("start_move_task", source.name());
     Ok(Started { task_handle: handle_of(id, &source_arn) })
 }
 

@@ -45,7 +45,9 @@ pub async fn create_queue(caller: &Caller<'_>, input: CreateQueue) -> SqsResult<
     attributes::apply(&name, &mut settings, &given)?;
     tags::add(&mut settings, &input.tags.unwrap_or_default())?;
 
-    if let Creation::Existed(queue) = caller.tenant.queue(name.clone()).create(&settings).await? {
+    if let Creation::Existed(queue) =
+        caller.tenant.queue_in_reach(name.clone())?.create(&settings).await?
+    {
         let mut wanted = queue.clone();
         attributes::apply(&name, &mut wanted.settings, &given)?;
         let (has, wants) = (attributes::show(caller, &queue), attributes::show(caller, &wanted));
@@ -77,12 +79,16 @@ pub async fn get_queue_url(caller: &Caller<'_>, input: GetQueueUrl) -> SqsResult
 }
 
 pub async fn delete_queue(caller: &Caller<'_>, input: QueueOnly) -> SqsResult<()> {
-    Ok(caller.queue(input.queue_url.as_deref())?.delete().await?)
+    let queue = caller.queue(input.queue_url.as_deref())?;
+    queue.delete().await?;
+    caller.audit("delete_queue", queue.name());
+    Ok(())
 }
 
 pub async fn purge_queue(caller: &Caller<'_>, input: QueueOnly) -> SqsResult<()> {
     let queue = caller.queue(input.queue_url.as_deref())?;
     queue.purge().await?;
+    caller.audit("purge_queue", queue.name());
     // To SQS, messages that wait for a missing dead-letter queue are still this queue's.
     if queue.describe().await?.settings.sqs.dead_letters_on_receive {
         queue.purge_dead_letters().await?;

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Starts moving the messages that are ready now, unless a task is active.
---   ARGV   the task's id, its destination or '', its rate or ''
+--   ARGV   the task's id, its destination or '', its rate or '', the only queues that it may send
+--          messages back to, as a JSON set, or ''
 --   Reply  1 if it started, else 0; nil if there is no queue
 local clock = require 'clock'
 local queue = require 'queues.queue'
@@ -19,6 +20,7 @@ tasks.add({
   status = 'RUNNING',
   destination = ARGV[2] ~= '' and ARGV[2] or nil,
   rate = tonumber(ARGV[3]),
+  sources = ARGV[4] ~= '' and cjson.decode(ARGV[4]) or nil,
   started_at = clock.now,
   next_at = clock.now,
   to_move = ready.count(),

@@ -27,7 +27,8 @@ local function step(task)
   take(allowance(task), function(items)
     local leaving, staying = {}, {}
     for _, message in ipairs(ready.expand(items)) do
-      message.target = task.destination or message.source
+      local may_go_back = not task.sources or task.sources[message.source]
+      message.target = task.destination or (may_go_back and message.source or '')
       table.insert(message.target == '' and staying or leaving, message)
     end
     left = left + #leaving
