@@ -56,7 +56,7 @@ test-stores:
     TEST_STORE=valkey scripts/test --test black_box -- --test-threads 4
     @# The modules that are left out choose their own stores, so they would only repeat the first run.
     TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4 \
-        --skip crashes:: --skip damage:: --skip embedded:: --skip migration:: \
+        --skip counting:: --skip crashes:: --skip damage:: --skip embedded:: --skip migration:: \
         --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies:: \
         --skip spill::a_ --skip spill::w
 

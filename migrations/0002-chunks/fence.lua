@@ -22,9 +22,11 @@ for _, name in ipairs(CARRIED_OVER) do
   counts[name] = tonumber(field(name)) or 0
 end
 -- The messages are counted in again as they are converted.
-counts.live_bytes = redis.call('ZCARD', keys.memo_expiry) * usage.MEMO_BYTES
-usage.add(keys.usage, 'bytes', counts.live_bytes - (field('live_bytes') or 0) - (field('dead_bytes') or 0))
-redis.call('ZADD', keys.ranking, counts.live_bytes, rules.address)
+local MEMO_BYTES = 250
+counts.memo_bytes = redis.call('ZCARD', keys.memo_expiry) * MEMO_BYTES
+usage.add(keys.usage, 'bytes', counts.memo_bytes - (field('live_bytes') or 0) - (field('dead_bytes') or 0))
+redis.call('ZADD', keys.ranking, counts.memo_bytes, rules.address)
+usage.count_settings(keys.usage, keys.meta, #field('settings') + #(field('tasks') or ''))
 
 if field('tasks') then
   local tasks = cjson.decode(field('tasks'))

@@ -3,6 +3,7 @@
 
 mod access;
 mod bad_input;
+mod counting;
 mod crashes;
 mod damage;
 mod docs;

@@ -29,7 +29,7 @@ const FILES: &[(&str, &str)] = files! {
     "spill." in "spill/lua/lib/": "find_pages", "objects", "pages", "spilled_maps";
     "outbox." in "outbox/lua/lib/": "lanes", "outbox", "pass";
     "queues." in "queues/lua/lib/": "append", "attempts", "dead", "delete", "deliveries", "envelope", "exhaustion",
-        "groups", "handling", "intake", "keys", "lease", "memos", "new_run", "places", "purge", "queue", "ranges", "ready",
+        "groups", "handling", "index_bytes", "intake", "keys", "lease", "memos", "new_run", "places", "purge", "queue", "ranges", "ready",
         "ready_list", "receipts", "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep",
         "whole_runs";
 };

@@ -131,6 +131,9 @@ layout! {
         pub live_spilled: u64,
         pub dead_spilled: u64,
         pub outbox_spilled: u64,
+        /// What remembered ids count as, and the indexes; see `queues/lua/lib/index_bytes.lua`.
+        pub memo_bytes: u64,
+        pub index_bytes: u64,
         /// How many pages of the ready list are out.
         pub pages: u64,
         /// Chunks that a purge may not simply unlink.
@@ -145,5 +148,15 @@ layout! {
         pub expired: u64,
         pub dead_lettered: u64,
         pub damaged: u64,
+    }
+}
+
+impl Counts {
+    pub fn stored_bytes(&self) -> u64 {
+        self.live_bytes + self.dead_bytes + self.outbox_bytes + self.memo_bytes + self.index_bytes
+    }
+
+    pub fn spilled_bytes(&self) -> u64 {
+        self.live_spilled + self.dead_spilled + self.outbox_spilled
     }
 }

@@ -5,7 +5,21 @@ local sorted = require 'sorted'
 -- `get` checks expiry itself, so removal can wait and be done many at a time.
 local SWEEP_SLACK = 1000
 
--- `keys` has `memos` and `memo_expiry`, and `owner` has `needs_tending`, `count_memos` and `STEP`.
+-- What the store needs for a note. A name is stored twice.
+local function size_of(name, memo)
+  return memo and 250 + 2 * math.max(0, #name - 40) + math.max(0, #memo - 32) or 0
+end
+
+local function size_of_all(names, stored)
+  local bytes = 0
+  for i = 1, #names do
+    bytes = bytes + size_of(names[i], stored[i])
+  end
+  return bytes
+end
+
+-- `keys` has `memos` and `memo_expiry`, and `owner` has `needs_tending`, `STEP`, and `count_memos`, which
+-- is given the change in what they count as, and whether none is left.
 return function(keys, owner, lifetime)
   local memos = {}
 
@@ -21,11 +35,14 @@ return function(keys, owner, lifetime)
   function memos.put_all(names, values)
     local expires_at = clock.now + lifetime
     local score, prefix, members, fields = string.format('%d', expires_at), struct.pack('>I6', expires_at), {}, {}
+    local bytes = -size_of_all(names, redis.call('HMGET', keys.memos, unpack(names)))
     for i, name in ipairs(names) do
       members[2 * i - 1], members[2 * i] = score, name
       fields[2 * i - 1], fields[2 * i] = name, prefix .. values[name]
+      bytes = bytes + size_of(name, fields[2 * i])
     end
-    owner.count_memos(redis.call('ZADD', keys.memo_expiry, unpack(members)))
+    owner.count_memos(bytes)
+    redis.call('ZADD', keys.memo_expiry, unpack(members))
     redis.call('HSET', keys.memos, unpack(fields))
     owner.needs_tending(expires_at + SWEEP_SLACK)
   end
@@ -41,8 +58,10 @@ return function(keys, owner, lifetime)
   function memos.sweep()
     local names = sorted.up_to(keys.memo_expiry, clock.now, owner.STEP)
     if #names > 0 then
+      local bytes = size_of_all(names, redis.call('HMGET', keys.memos, unpack(names)))
       redis.call('HDEL', keys.memos, unpack(names))
-      owner.count_memos(-redis.call('ZREM', keys.memo_expiry, unpack(names)))
+      redis.call('ZREM', keys.memo_expiry, unpack(names))
+      owner.count_memos(-bytes, redis.call('EXISTS', keys.memos) == 0)
     end
     owner.needs_tending(math.max(clock.now, sorted.first_score(keys.memo_expiry) + SWEEP_SLACK))
   end

@@ -81,8 +81,8 @@ impl QueueStore {
                 in_flight: in_flight.int()?,
                 dead: dead.int()?,
                 oldest_age_seconds: age.int::<u64>()? / 1000,
-                stored_bytes: counts.live_bytes + counts.dead_bytes + counts.outbox_bytes,
-                spilled_bytes: counts.live_spilled + counts.dead_spilled + counts.outbox_spilled,
+                stored_bytes: counts.stored_bytes(),
+                spilled_bytes: counts.spilled_bytes(),
             },
         };
         Ok((queue, revision.array()?))

@@ -342,7 +342,11 @@ impl Model<'_> {
 
     async fn compare_bytes(&self) {
         let bytes = self.messages.iter().map(|message| message.body.len() as u64 + 4 + 160);
-        assert_eq!(self.store.stored_bytes().await, bytes.sum::<u64>());
+        let mut bytes = bytes.sum::<u64>();
+        for queue in &self.queues {
+            bytes += self.store.index_bytes(queue).await;
+        }
+        assert_eq!(self.store.stored_bytes().await, bytes);
         let memory = self.store.tenant.usage().await.unwrap().memory_bytes;
         let enveloped = self.messages.iter().filter(|message| !message.is_untouched).count();
         assert!(memory >= 160 * enveloped as u64);

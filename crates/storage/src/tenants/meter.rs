@@ -19,7 +19,10 @@ use usher_domain::{
 use super::Remembered;
 use crate::{
     Partition, TenantStore, keys,
-    redis::connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, memory_full, unanswered},
+    redis::{
+        connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, memory_full, unanswered},
+        reply::Reply,
+    },
     spill::{RELIEF_PATIENCE, Subject},
 };
 
@@ -344,16 +347,17 @@ impl TenantStore {
 
     async fn read_share(&self, partition: Partition) -> Result<Amounts> {
         let key = keys::usage(&self.id, partition);
-        let words = [&key, "bytes", "queues", "rooms", "locks", "spilled"];
-        let fields = self.store.redis().call("HMGET", &words).await?.fields::<5>()?;
-        let mut share = Amounts::default();
-        for (amount, field) in share.iter_mut().zip(fields) {
-            *amount = field.present().map_or(Ok(0), |field| field.int())?;
-        }
-        let [bytes, .., spilled] = share;
-        share[Resource::Memory as usize] = bytes.saturating_sub(spilled);
-        Ok(share)
+        let words = [&key, "bytes", "settings", "spilled", "queues", "rooms", "locks"];
+        amounts_in(self.store.redis().call("HMGET", &words).await?)
     }
+}
+
+/// Of the fields that `read_share` asks for.
+pub(super) fn amounts_in(share: Reply) -> Result<Amounts> {
+    let fields = share.fields::<6>()?.map(|field| field.present().map_or(Ok(0), Reply::int::<u64>));
+    let [bytes, settings, spilled, queues, rooms, locks] = fields;
+    let bytes = bytes? + settings?;
+    Ok([bytes, queues?, rooms?, locks?, bytes.saturating_sub(spilled?)])
 }
 
 fn total<'a>(shares: impl IntoIterator<Item = &'a Amounts>) -> Amounts {

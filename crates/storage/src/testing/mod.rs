@@ -15,6 +15,7 @@ use uuid::Uuid;
 use crate::{
     Durability, Secret, SpillSettings, SpillUrl, Store, TenantStore,
     embedded::{EmbeddedStore, Running},
+    format::bookkeeping::Counts,
     keys::Kind,
     queues::{QueueStore, Receive},
     redis::{reply::Reply, script::script},
@@ -92,8 +93,21 @@ impl TestStore {
         files.filter(|file| !file.ends_with("owner")).collect()
     }
 
+    /// What the tenant's usage holds for messages and their indexes.
     pub async fn stored_bytes(&self) -> u64 {
-        self.tenant.usage().await.unwrap().stored_bytes
+        let mut bytes = 0;
+        for key in
+            self.call("KEYS", &["*:usage"]).await.rows(|[key]| key.parse::<String>()).unwrap()
+        {
+            let share = self.call("HGET", &[&key, "bytes"]).await.present();
+            bytes += share.map_or(0, |share| share.int::<u64>().unwrap());
+        }
+        bytes
+    }
+
+    pub async fn index_bytes(&self, queue: &QueueStore) -> u64 {
+        let counts = self.call("HGET", &[&self.key(queue, "meta"), "counts"]).await;
+        counts.unpack::<Counts>().unwrap().index_bytes
     }
 
     pub async fn queue(&self, name: &str, attributes: Value) -> QueueStore {

@@ -5,7 +5,6 @@
 local keys = require 'locks.keys'
 local lock = require 'locks.lock'
 
-lock.count_memos(-redis.call('ZCARD', keys.memo_expiry))
 redis.call('UNLINK', keys.claims, keys.holders, keys.uncollected, keys.waiters, keys.deadlines, keys.memos,
   keys.memo_expiry)
 lock.save()

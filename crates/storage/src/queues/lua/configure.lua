@@ -5,6 +5,7 @@
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
+local usage = require 'usage'
 
 local name, target, settings, rules, revision, expected = unpack(ARGV)
 
@@ -14,6 +15,7 @@ elseif queue.revision ~= expected then
   return 0
 end
 rules = cjson.decode(rules)
+usage.count_settings(keys.usage, keys.meta, #settings + redis.call('HSTRLEN', keys.meta, 'tasks'))
 redis.call('HSET', keys.catalog, name, target)
 redis.call('HSET', keys.meta, 'revision', revision, 'settings', settings, 'rules', cmsgpack.pack(rules),
   'modified_at', clock.now)

@@ -14,6 +14,7 @@ if queue.exists then
 end
 rules = cjson.decode(rules)
 usage.add(keys.usage, 'queues', 1)
+usage.count_settings(keys.usage, keys.meta, #settings)
 redis.call('ZADD', keys.ranking, queue.stored_bytes or 0, rules.address)
 redis.call('HSET', keys.catalog, name, target)
 redis.call('HSETNX', keys.meta, 'counts', counts)

@@ -19,6 +19,7 @@ purge.dead()
 counts.sent, counts.deleted, counts.expired, counts.dead_lettered, counts.damaged = 0, 0, 0, 0, 0
 queue.save()
 
+usage.count_settings(keys.usage, keys.meta, nil)
 redis.call('UNLINK', keys.arrivals)
 redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor')
 if redis.call('EXISTS', keys.lanes, keys.objects) == 0 then

@@ -14,6 +14,7 @@ redis.call('UNLINK', keys.waiting, keys.stepped_over, keys.seen, keys.admitted, 
 room.save()
 if ARGV[2] == '1' then
   usage.add(keys.usage, 'rooms', -1)
+  usage.count_settings(keys.usage, keys.meta, nil)
   redis.call('UNLINK', keys.meta)
   redis.call('ZREM', keys.ranking, room.rules.address)
   redis.call('ZREM', keys.due, room.rules.address)

@@ -50,6 +50,7 @@ end
 local arrivals = {}
 for i = 2, #ARGV do
   local random, visitor, address, claims = struct.unpack('>I5ssB', ARGV[i])
+  room.longest_id = math.max(room.longest_id, #visitor)
   arrivals[i - 1] = { visitor = visitor, claims = claims == 1, refusal = join(visitor, random, address) }
 end
 admission.run(token)

@@ -9,6 +9,9 @@ local usage = require 'usage'
 
 local name, settings, rules, replaces = unpack(ARGV)
 
+if replaces == '1' or not room.exists then
+  usage.count_settings(keys.usage, keys.meta, #settings + #rules)
+end
 if not room.exists then
   usage.add(keys.usage, 'rooms', 1)
   redis.call('ZADD', keys.ranking, 0, cjson.decode(rules).address)

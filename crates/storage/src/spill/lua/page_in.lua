@@ -29,5 +29,6 @@ pages.pop()
 
 queue.wakes = page.count
 queue.needs_tending(tasks.active() and clock.now or queue.expires_at(page))
+queue.count_indexes = require 'queues.index_bytes'
 queue.save()
 return 1

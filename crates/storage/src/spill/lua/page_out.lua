@@ -89,5 +89,6 @@ if not (counts and objects.find_written(page.object)) then
   return nil
 end
 local reply = page_out()
+queue.count_indexes = require 'queues.index_bytes'
 queue.save()
 return reply

@@ -22,6 +22,7 @@ local maps = {
 function maps.touch(map)
   if not map.is_changed then
     map.is_changed, maps.changed[#maps.changed + 1] = true, map
+    queue.count_indexes = require 'queues.index_bytes'
   end
 end
 

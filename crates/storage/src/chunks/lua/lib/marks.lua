@@ -11,6 +11,8 @@ local marks = {
 
   -- What the store needs for a message besides its record; `OVERHEAD_BYTES` in bookkeeping.rs is the same.
   OVERHEAD = 160,
+  -- The same for a run.
+  RUN = 240,
 }
 
 -- Adds to the counters of a mark; the amounts may be negative.

@@ -83,6 +83,7 @@ function outbox.review_dead_letters()
   elseif queue.rules.max_receives then
     -- They are the queue's own dead letters now.
     redis.call('UNLINK', keys.forwarding)
+    queue.count_indexes = require 'queues.index_bytes'
   else
     -- It no longer dead-letters at all.
     dead.revive(dead.next_to_forward())

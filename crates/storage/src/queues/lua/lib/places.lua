@@ -123,6 +123,7 @@ local function move(messages, to, mark)
     end
   end
 
+  queue.count_indexes = require 'queues.index_bytes'
   if #busy > 0 then
     count_busy(busy, adds, removes)
   end

@@ -10,6 +10,7 @@ local counts = queue.counts
 local purge = {}
 
 local function free_kept_chunks()
+  queue.count_indexes = require 'queues.index_bytes'
   if counts.kept == 0 then
     return
   elseif counts.leaving > 0
@@ -30,7 +31,7 @@ function purge.live()
     keys.delayed, keys.in_flight, keys.grouped, keys.lines, keys.ring, keys.busy, keys.foreign_dead, keys.memos,
     keys.memo_expiry, keys.front, keys.pages, keys.spillable)
   counts.listed, counts.in_runs, counts.live_bytes, counts.live_era = 0, 0, 0, counts.live_era + 1
-  counts.live_spilled, counts.pages = 0, 0
+  counts.live_spilled, counts.memo_bytes, counts.pages = 0, 0, 0
   if redis.call('EXISTS', keys.objects) == 1 then
     redis.call('HSET', keys.meta, 'objects_cursor', 0)
     queue.needs_tending(clock.now)
@@ -53,6 +54,8 @@ end
 -- Removes what a deleted queue had left for the sake of its outbox and its spill objects, once it has
 -- no lanes and no objects.
 function purge.remains(address)
+  require('usage').add(keys.usage, 'bytes', counts and -counts.index_bytes or 0)
+  redis.call('ZREM', keys.memory_ranking, address)
   redis.call('UNLINK', keys.meta, keys.kept_chunks, keys.kept_maps, keys.sparse, keys.spillable)
   redis.call('ZREM', keys.due, address)
 end

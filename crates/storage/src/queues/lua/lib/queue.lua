@@ -14,7 +14,8 @@ if generation and (not packed_counts or (migration and not keys.is_for_migration
   error('the queue is in an older format')
 end
 local counts = packed_counts and counts_layout.unpack(packed_counts)
-local stored_bytes = counts and counts.live_bytes + counts.dead_bytes + counts.outbox_bytes
+local stored_bytes = counts
+  and counts.live_bytes + counts.dead_bytes + counts.outbox_bytes + counts.memo_bytes + counts.index_bytes
 local spilled_bytes = counts and counts.live_spilled + counts.dead_spilled + counts.outbox_spilled
 local stored_due_at = tonumber(packed_due_at) or math.huge
 
@@ -45,6 +46,8 @@ local queue = {
   freed = {},
   -- A module that holds changes in memory adds a function that writes them. The last added runs first.
   savers = {},
+  -- A script that may have changed the indexes sets this to lib/index_bytes.lua.
+  count_indexes = nil,
 }
 
 function queue.next_serial()
@@ -77,11 +80,14 @@ function queue.save()
   for i = #queue.savers, 1, -1 do
     queue.savers[i]()
   end
+  if queue.count_indexes then
+    counts.index_bytes = queue.count_indexes()
+  end
   local address, packed = queue.rules.address, counts_layout.pack(counts)
   if packed ~= packed_counts then
     redis.call('HSET', keys.meta, 'counts', packed)
   end
-  local bytes = counts.live_bytes + counts.dead_bytes + counts.outbox_bytes
+  local bytes = counts.live_bytes + counts.dead_bytes + counts.outbox_bytes + counts.memo_bytes + counts.index_bytes
   if bytes ~= stored_bytes then
     require('usage').add(keys.usage, 'bytes', string.format('%d', bytes - stored_bytes))
   end

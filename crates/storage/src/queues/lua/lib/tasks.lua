@@ -36,6 +36,8 @@ function tasks.add(task)
   table.insert(tasks.all, 1, task)
   tasks.all[KEPT + 1] = nil
   tasks.save()
+  local length = redis.call('HSTRLEN', keys.meta, 'settings') + redis.call('HSTRLEN', keys.meta, 'tasks')
+  require('usage').count_settings(keys.usage, keys.meta, length)
   queue.needs_tending(clock.now)
 end
 

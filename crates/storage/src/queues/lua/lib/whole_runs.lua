@@ -49,6 +49,7 @@ local function lease_page(page, wanted, token, hidden_until)
     redis.call('LTRIM', keys.ready, string.format('%d', #fields / 2), '-1')
     counts.listed, counts.in_runs = counts.listed - leased, counts.in_runs + leased
     counts.first_entry = counts.first_entry + #fields / 2
+    counts.index_bytes = counts.index_bytes + marks.RUN * #fields / 2
   end
   return #fields / 2, leased
 end
@@ -93,6 +94,7 @@ function whole_runs.delete(ranges, names)
     end
   end
   if #done > 0 then
+    counts.index_bytes = counts.index_bytes - marks.RUN * #done
     redis.call('HDEL', keys.chunks, unpack(freed))
     redis.call('HDEL', keys.runs, unpack(done))
     redis.call('ZREM', keys.run_ends, unpack(done))

@@ -4,8 +4,9 @@ local hints = require 'hints'
 local keys = require 'rooms.keys'
 local usage = require 'usage'
 
--- What the store needs for a visitor; `VISITOR_BYTES` in visits.rs is the same.
-local VISITOR_BYTES = 250
+-- What the store needs for a visitor with a short id; `VISITOR_BYTES` in visits.rs is the same. An id
+-- is stored in up to three places.
+local VISITOR_BYTES, SHORT_ID = 250, 40
 
 local HEARTBEAT, OUTAGE = 5000, 3000
 
@@ -16,6 +17,7 @@ local COUNTERS = {
   'line_since', -- when somebody last found the line empty and had to wait
   'lost_time', -- for how long, in all, no server was there to hear visitors
   'bytes', -- what the tenant's usage holds for this room
+  'longest_id', -- of those who have joined since it was last empty
   'join_minute', -- the minute that `keys.joins` counts
 }
 
@@ -65,7 +67,9 @@ end
 
 -- Every script that writes ends with this.
 function room.save()
-  room.bytes = VISITOR_BYTES * (redis.call('ZCARD', keys.seen) + redis.call('ZCARD', keys.admitted))
+  local visitors = redis.call('ZCARD', keys.seen) + redis.call('ZCARD', keys.admitted)
+  room.longest_id = visitors > 0 and room.longest_id or 0
+  room.bytes = visitors * (VISITOR_BYTES + 3 * math.max(0, room.longest_id - SHORT_ID))
   usage.add(keys.usage, 'bytes', room.bytes - stored.bytes)
   if room.bytes ~= stored.bytes then
     redis.call('ZADD', keys.ranking, room.bytes, rules.address)
