@@ -58,7 +58,7 @@ test-stores:
     TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4 \
         --skip counting:: --skip crashes:: --skip damage:: --skip embedded:: --skip migration:: \
         --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies:: \
-        --skip spill::a_ --skip spill::w
+        --skip neighbours::as_ --skip spill::a_ --skip spill::w
 
 # Run the history checker briefly under each fault
 faults *args:

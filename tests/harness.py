@@ -112,8 +112,8 @@ class Tenant:
         self.key_id, self.secret = created["sqs"]["accessKeyId"], created["sqs"]["secretAccessKey"]
         self.rest = Rest(server.port, {"X-API-Key": self.api_key})
 
-    def with_new_key(self, *scopes):
-        key = self.server.admin("POST", f"/admin/tenants/{self.id}/keys", {"scopes": scopes} if scopes else {})
+    def with_new_key(self, *scopes, **rights):
+        key = self.server.admin("POST", f"/admin/tenants/{self.id}/keys", {"scopes": scopes or None, **rights})
         return Tenant(self.server, {"tenantId": self.id, **key})
 
     def aws_env(self):

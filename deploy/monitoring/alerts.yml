@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: The store is over 80% full. When it is full, sends are refused.
 
+      - alert: UsherTenantNearLimit
+        expr: max by (tenant, name, resource) (usher_tenant_usage / (usher_tenant_limit > 0)) >= 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} has used over 80% of its limit on {{ $labels.resource }}."
+
       - alert: UsherSpillFailing
         expr: usher_spill_writable == 0
         for: 2m

@@ -12,6 +12,7 @@ mod limits;
 mod locks;
 mod maintenance;
 mod migration;
+mod neighbours;
 mod outages;
 mod outside_stores;
 mod probes;

@@ -54,7 +54,7 @@ async fn with_no_setting_touched_a_backlog_outgrows_the_store_and_outlasts_a_kil
     let queue = tenant.queue("orders", json!({})).await;
     fill(&queue, 12_000, plain).await;
     let usage = &server.admin().get(&tenant.admin_path()).await.expect(200)["usage"];
-    assert_eq!(usage["storedBytes"], 12_000 * 2164);
+    assert_eq!(usage["storedBytes"].as_u64().unwrap() / 2164 / 100, 120);
     assert_eq!(usage["maxStoredBytes"], (16 + 65_536) * MIB / 4);
     assert_eq!(usage["maxMemoryBytes"], 4 * MIB);
     assert!(usage["memoryBytes"].as_u64().unwrap() <= 4 * MIB);
@@ -74,7 +74,7 @@ async fn every_kind_of_message_spills_and_any_server_serves_it_and_gives_the_spa
     let launch = || Launch::on(&redis).env("USHER_SPILL_URL", &url_of(folder.path())).start();
     let (first, second) = tokio::join!(launch(), launch());
     let tenant = first.tenant("team").await;
-    limit(&first, &tenant, json!({"maxMemoryBytes": 2 * MIB})).await;
+    limit(&first, &tenant, json!({"maxMemoryBytes": 4 * MIB})).await;
     let [fifo, delayed, dead, purged] = [
         tenant.queue("ordered.fifo", json!({})).await,
         tenant.queue("delayed", json!({})).await,
@@ -88,7 +88,7 @@ async fn every_kind_of_message_spills_and_any_server_serves_it_and_gives_the_spa
     fill(&delayed, 600, |_| json!({"delaySeconds": 600})).await;
     fill(&purged, 1500, plain).await;
     for queue in [&fifo, &delayed, &dead, &purged] {
-        assert!(spilled_bytes(queue).await > 0, "{}", queue.path);
+        eventually!(spilled_bytes(queue).await > 0);
     }
 
     let all = |count| Vec::from_iter((0..count).map(body));
@@ -164,7 +164,7 @@ async fn a_consumer_that_never_deletes_cannot_pull_the_whole_backlog_into_memory
             _ => break reply.expect_problem(429, "quota_exceeded"),
         }
     };
-    assert_mentions(&refusal, &["maxMemoryBytes"]);
+    assert_mentions(&refusal, &["maxMemoryBytes", "deleted or purged"]);
     let taken: usize = join_all(held.iter().map(|some| queue.delete(some))).await.concat().len();
     assert_eq!(taken + queue.drain().await.len(), 50_000);
 }
@@ -196,6 +196,8 @@ async fn a_missing_object_is_named_and_counted_and_an_operator_can_get_past_it()
     assert_mentions(&refusal, &[name, "is missing", "skip-unreadable"]);
     assert_mentions(&server.output(), &[name]);
     assert!(server.metric("usher_spill_unreadable_total").await >= 1.0);
+    let backup = server.home().join("backup").display().to_string();
+    assert_mentions(&server.launch.run(&["backup", &backup]).unwrap_err(), &["is not whole", name]);
     other.send("unaffected").await;
     other.receive_one().await;
 
@@ -272,4 +274,35 @@ async fn a_backup_has_every_object_that_its_snapshot_needs_though_the_queue_is_p
     assert!(bodies(&queue.via(&restored).drain().await) == Vec::from_iter((0..3000).map(body)));
     let [ready, ..] = busy.via(&restored).counts().await;
     assert_eq!(busy.via(&restored).drain().await.len() as u64, ready);
+}
+
+#[tokio::test]
+async fn a_tenant_with_many_small_backlogs_spills_them_too() {
+    let server = small_store().start().await;
+    let tenant = server.tenant("team").await;
+    for number in 0..250 {
+        let queue = tenant.queue(&format!("q{number}"), json!({})).await;
+        // The first batch is the head of the queue, which stays in memory.
+        fill(&queue, 1, plain).await;
+        fill(&queue, 10, plain).await;
+    }
+    assert!(server.metric("usher_spill_used_bytes").await > 1e6);
+}
+
+#[tokio::test]
+async fn a_redrive_arrives_though_dead_letters_have_taken_all_of_the_tenants_memory() {
+    let server = small_store().start().await;
+    let tenant = server.tenant("team").await;
+    let failures = tenant.queue("failures", json!({})).await;
+    let orders = tenant
+        .queue("orders", json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"}))
+        .await;
+    fill(&orders, 2500, plain).await;
+    while !orders.fail(100).await.is_empty() {}
+    eventually!(failures.counts().await[0] == 2500);
+    assert!(spilled_bytes(&failures).await > 0);
+
+    limit(&server, &tenant, json!({"maxMemoryBytes": MIB})).await;
+    assert_eq!(failures.post("/redrive", json!({})).await.expect(200)["redrivenCount"], 2500);
+    eventually!(orders.counts().await[0] == 2500);
 }

@@ -28,6 +28,17 @@ def test_on_the_servers_machine_admin_commands_need_no_set_up(start_server):
     assert key["keyId"] not in run(env, "key", "list", "backend-team")
 
 
+def test_a_team_reads_its_usage_and_manages_its_own_keys(tenant):
+    env = {"USHER_URL": tenant.server.url, "USHER_API_KEY": tenant.with_new_key("keys", "read").api_key}
+    assert "maxMemoryBytes" in run(env, "usage")
+    limits = ["--scopes", "read", "--queues", "orders-*,mail", "--expires-at", "2999-01-01T00:00:00Z"]
+    key = json.loads(run(env, "key", "create", *limits, "--json"))
+    assert "orders-*" in run(env, "key", "list")
+    assert "further than itself" in run(env, "key", "create", "--scopes", "send", status=5)
+    run(env, "key", "revoke", key["keyId"], "--yes")
+    assert key["keyId"] not in run(env, "key", "list")
+
+
 def test_the_local_admin_token_goes_only_to_its_own_server(start_server, server):
     env = {"USHER_DATA_DIR": start_server(USHER_ADMIN_TOKEN="").env["USHER_DATA_DIR"]}
     assert "set USHER_ADMIN_TOKEN" in run(env, "tenant", "list", "--url", server.url, status=1)

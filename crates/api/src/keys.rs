@@ -11,7 +11,7 @@ use usher_domain::{
     ErrorKind, Result,
     tenants::{Key, KeyId, NewKey, Rights},
 };
-use usher_storage::TenantStore;
+use usher_storage::{TenantStore, tenants::Maker};
 use utoipa::{OpenApi, ToSchema};
 
 use crate::{
@@ -79,15 +79,20 @@ struct CreatedKey {
 )]
 pub async fn create_key(admin: Admin, body: Body<NewKey>) -> ApiResult<HttpResponse> {
     let tenant = admin.tenant()?;
-    let created = create(&admin.state, &tenant, body.read().await?).await?;
+    let created = create(&admin.state, &tenant, body.read().await?, Maker::Admin).await?;
     let Key { key_id, rights, .. } = &created.key;
     admin.audit("create_key", tenant.id(), Some(key_id), Some(describe(rights).to_string()));
     Ok(created_with_secrets(created))
 }
 
-async fn create(state: &State, tenant: &TenantStore, new: NewKey) -> Result<CreatedKey> {
+async fn create(
+    state: &State,
+    tenant: &TenantStore,
+    new: NewKey,
+    maker: Maker,
+) -> Result<CreatedKey> {
     let (api_key, record) = state.keyring.mint(new).await?;
-    let key = tenant.add_key(record).await?;
+    let key = tenant.add_key(record, maker).await?;
     Ok(CreatedKey { secrets: Secrets::new(state, &key.key_id, api_key), key })
 }
 
@@ -150,7 +155,7 @@ fn check_within(caller: &Caller<may::Keys>, rights: &Rights) -> Result<()> {
 async fn create_own_key(caller: Caller<may::Keys>, body: Body<NewKey>) -> ApiResult<HttpResponse> {
     let new = body.read().await?;
     check_within(&caller, &new.rights()?)?;
-    let created = create(&caller.state, &caller.tenant, new).await?;
+    let created = create(&caller.state, &caller.tenant, new, Maker::Tenant).await?;
     let Key { key_id, rights, .. } = &created.key;
     caller.audit("create_key", json!({"keyId": key_id, "rights": describe(rights)}));
     Ok(created_with_secrets(created))

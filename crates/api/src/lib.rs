@@ -12,6 +12,7 @@ mod metrics;
 mod queues;
 mod rooms;
 mod sqs;
+mod usage;
 
 use actix_web::{
     App, Error,
@@ -94,6 +95,7 @@ pub fn app(
         .configure(health::routes)
         .configure(admin::routes)
         .configure(keys::routes)
+        .configure(usage::routes)
         .configure(metrics::routes)
         .configure(console::routes)
         .configure(docs::routes)

@@ -60,10 +60,10 @@ async fn relieve(mut shortage: Shortage, turns: Arc<Semaphore>) {
 async fn run_once(shortage: &Shortage, turns: &Semaphore) -> Result<Option<Spilled>> {
     let (survey, began_at) = (shortage.survey().await?, Instant::now());
     let (round, failure) = (Mutex::new(Spilled::default()), Mutex::new(None));
-    let take_turn = async |queue: &QueueStore| {
+    let take_turn = async |(queue, allowance): &(QueueStore, u64)| {
         for _ in 0..OBJECTS_PER_TURN {
             let _turn = turns.acquire().await;
-            let spilled = match queue.spill(survey.allowance).await {
+            let spilled = match queue.spill(*allowance).await {
                 Ok(spilled) => spilled,
                 Err(error) => return *failure.lock() = Some(error),
             };

@@ -1,7 +1,7 @@
 //! The lists of a tenant's things. Each partition lists its own, in the script that makes or
 //! deletes the thing, so a list can never disagree with what exists.
 
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use usher_domain::{
     Error, Result,
     limits::{PageLimit, PageOffset},
@@ -12,9 +12,11 @@ use crate::{
     Partition, TenantStore,
     keys::Kind,
     redis::reply::{Reply, if_found},
+    tenants::COMMANDS_PER_REQUEST,
 };
 
 const PATTERN_CHARS: usize = 200;
+const DESCRIBED_AT_ONCE: usize = 8;
 
 /// A substring, or a glob if it has `*` or `?`. Letter case is ignored.
 pub struct NamePattern(WildMatch);
@@ -39,11 +41,12 @@ pub struct Listing {
 impl TenantStore {
     /// Every name in reach, in order, with what its kind notes beside it.
     pub(crate) async fn catalog(&self, kind: Kind) -> Result<Vec<(String, Reply)>> {
-        let partitions = try_join_all(Partition::all().map(|partition| async move {
+        self.count_work(Partition::all().count() / COMMANDS_PER_REQUEST);
+        let partitions = self.read_partitions(|partition| async move {
             let reply =
                 self.store.redis().call("HGETALL", &[&kind.catalog(&self.id, partition)]).await?;
             reply.rows(|[name, note]| Ok((name.parse::<String>()?, note)))
-        }));
+        });
         let mut entries: Vec<_> = partitions.await?.into_iter().flatten().collect();
         // A lock stays in the catalog while it remembers requests, but is not shown for that alone.
         entries.retain(|(_, note)| kind != Kind::Lock || note.0.as_bytes() != Some(b""));
@@ -61,10 +64,21 @@ impl TenantStore {
     ) -> Result<(Vec<T>, u64)> {
         let mut entries = self.catalog(kind).await?;
         entries.retain(|(name, _)| listing.pattern.0.matches(name));
-        let page =
-            entries.iter().skip(listing.offset.get() as usize).take(listing.limit.get() as usize);
-        let things =
-            try_join_all(page.map(async |(name, _)| if_found(describe(name).await))).await?;
-        Ok((things.into_iter().flatten().collect(), entries.len() as u64))
+        let page = entries.get(listing.offset.get() as usize..).unwrap_or_default();
+        let page = &page[..page.len().min(listing.limit.get() as usize)];
+        Ok((self.describe_each(page, describe).await?, entries.len() as u64))
+    }
+
+    /// Leaves out those that have gone meanwhile.
+    pub(crate) async fn describe_each<T>(
+        &self,
+        entries: &[(String, Reply)],
+        describe: impl AsyncFn(&str) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.count_work(entries.len());
+        let _turn = self.take_turn().await?;
+        let things = stream::iter(entries).map(async |(name, _)| if_found(describe(name).await));
+        let things: Vec<_> = things.buffered(DESCRIBED_AT_ONCE).try_collect().await?;
+        Ok(things.into_iter().flatten().collect())
     }
 }

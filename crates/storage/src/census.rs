@@ -4,7 +4,12 @@
 use std::{cmp::Reverse, time::Duration};
 
 use futures_util::future::try_join_all;
-use usher_domain::{Result, queues::Queue, rooms::Room, tenants::TenantId};
+use usher_domain::{
+    Result,
+    queues::Queue,
+    rooms::Room,
+    tenants::{Tenant, TenantId, Usage},
+};
 
 use crate::{
     Partition, Store, Work,
@@ -25,6 +30,7 @@ pub struct Census {
     pub queues: Vec<(TenantId, Queue)>,
     pub rooms: Vec<(TenantId, Room)>,
     pub lock_waiters: Vec<(TenantId, u64)>,
+    pub tenants: Vec<(Tenant, Usage)>,
     pub reaper_lag: Duration,
     pub memory_used: u64,
     pub memory_cap: Option<u64>,
@@ -78,6 +84,7 @@ impl Store {
         }
         census.queues = try_join_all(queues).await?.into_iter().flatten().collect();
         census.rooms = try_join_all(rooms).await?.into_iter().flatten().collect();
+        census.tenants = self.all_usage().await?;
         Ok(census)
     }
 }

@@ -14,7 +14,8 @@ use crate::redis::{Key, reply::unexpected};
 /// Where scripts publish; see `lua/hints.lua`.
 pub const HINTS_CHANNEL: &str = "usher:hints";
 
-/// The layout version, the secret's fingerprint, and the id of the spill store.
+/// The layout version, the secret's fingerprint, the id of the spill store, and the edition of
+/// tenants and keys.
 pub const STORE: &str = "usher:{admin}:store";
 pub const TENANTS: &str = "usher:{admin}:tenants";
 pub const API_KEYS: &str = "usher:{admin}:api-keys";
@@ -206,6 +207,11 @@ pub fn owner_of(key: &str) -> Option<(TenantId, String)> {
     Some((tenant.parse().ok()?, thing))
 }
 
+/// The id in a tenant's key.
+pub fn tenant_digits(key: &Key) -> Option<[u8; 12]> {
+    key.as_bytes().strip_prefix(b"tenant:")?.first_chunk().copied()
+}
+
 pub fn due(partition: Partition) -> String {
     format!("usher:{partition}:due")
 }
@@ -254,6 +260,7 @@ pub fn tenant(tenant: &TenantId) -> Vec<Key> {
         TENANT_NAMES.into(),
         API_KEYS.into(),
         DEPARTED.into(),
+        STORE.into(),
         guard("{admin}").into(),
     ]
 }

@@ -23,7 +23,7 @@ const FILES: &[(&str, &str)] = files! {
     "" in "lua/": "bulk", "hints", "memos", "sorted", "unpack_all", "usage";
     "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
-    "tenants." in "tenants/lua/": "keys";
+    "tenants." in "tenants/lua/": "keys", "note_change";
     "migrations." in "../../../migrations/0002-chunks/": "format_1";
     "chunks." in "chunks/lua/lib/": "compaction", "enclose", "fetch", "kept", "maps", "marks", "records", "wanted";
     "spill." in "spill/lua/lib/": "find_pages", "objects", "pages", "spilled_maps";

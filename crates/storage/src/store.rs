@@ -23,7 +23,7 @@ use crate::{
     redis::connection::{Connection, Outage, unanswered},
     rooms,
     spill::Spill,
-    tenants::Meters,
+    tenants::{Edition, Meters, ReplyBudget},
     wake_ups,
 };
 
@@ -80,6 +80,8 @@ pub(crate) struct Shared {
     pub parking: Parking,
     pub alarms: Alarms,
     pub meters: Meters,
+    pub edition: Edition,
+    pub replies: ReplyBudget,
     /// Unset if the server has no spill store.
     pub spill: OnceLock<Arc<Spill>>,
     pub queues: queues::Shared,
@@ -101,6 +103,8 @@ impl Store {
             parking: Parking::default(),
             alarms: Alarms::default(),
             meters: Meters::default(),
+            edition: Edition::default(),
+            replies: ReplyBudget::default(),
             spill: OnceLock::new(),
             queues: queues::Shared::new(secret),
             rooms: rooms::Shared::default(),

@@ -77,10 +77,17 @@ pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
         back_up_embedded(&store_dir, &store_copy),
     );
     // The folder is left empty, so that another try can use it.
-    copy.await.inspect_err(|_| backup.clear())?;
+    let unreadable = copy.await.inspect_err(|_| backup.clear())?;
     backup.write_credential(ADMIN_TOKEN_FILE, &admin_token)?;
     // Last, since `restore` takes it as the sign of a whole backup.
     backup.write_credential(SECRET_FILE, &secret)?;
+    ensure!(
+        unreadable.is_empty(),
+        "the backup in {} can be restored, but is not whole, so keep the earlier ones. These spill objects \
+         are missing or damaged: {}",
+        destination.display(),
+        Vec::from_iter(unreadable).join(", ")
+    );
     println!(
         "Backed up to {}. It holds the secret and the admin token, so guard it.",
         destination.display()
@@ -176,7 +183,7 @@ pub async fn hold_spill(settings: &Settings, minutes: u16) -> Result<()> {
     let (store, _) = join_server(settings).await?;
     store.hold_spill(Duration::from_secs(60 * u64::from(minutes))).await?;
     println!(
-        "No spill object will be removed for {minutes} minutes. Take the store's snapshot first, then copy the spill store."
+        "No spill object will be removed for {minutes} min. Take the store's snapshot first, then copy the spill store."
     );
     Ok(())
 }

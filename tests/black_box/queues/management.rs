@@ -17,7 +17,7 @@ async fn creating_again_succeeds_only_with_the_attributes_it_has() {
         json!({
             "visibilityTimeoutSeconds": 30, "maxReceiveCount": 3, "deadLetterTargetArn": null,
             "delaySeconds": 5, "retentionSeconds": null, "contentBasedDeduplication": false,
-            "maxInFlightPerGroup": null, "retryBackoff": null,
+            "maxInFlightPerGroup": null, "retryBackoff": null, "maxStoredBytes": null,
         })
     );
     create(json!({"delaySeconds": 6})).await.expect_problem(409, "queue_exists");

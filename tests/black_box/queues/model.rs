@@ -269,9 +269,13 @@ async fn agrees(suffix: &str, groups: &'static [Option<&'static str>]) {
         let mut keys = stack.redis.keys(&format!("*:seed-{seed}{suffix}:*"));
         keys.retain(|key| !key.ends_with(":meta") && !key.contains(":memo"));
         assert_eq!(keys, [""; 0]);
-        let usage = stack.server.admin().get(&stack.tenant.admin_path()).await.json();
-        assert_eq!(usage["usage"]["storedBytes"], 250 * model.deduplicated.len());
+        assert_eq!(
+            model.queue.describe().await["stats"]["storedBytes"],
+            250 * model.deduplicated.len()
+        );
         model.queue.destroy().await;
+        let usage = stack.server.admin().get(&stack.tenant.admin_path()).await.json();
+        assert_eq!(usage["usage"]["storedBytes"], 0);
     }
 }
 

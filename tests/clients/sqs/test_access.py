@@ -2,6 +2,7 @@ import base64
 import json
 
 from aws import INVALID, NO_QUEUE, Queue, client_for, refused
+from harness import eventually
 
 UNKNOWN_KEY = ("InvalidClientTokenId", 403)
 
@@ -88,3 +89,29 @@ def test_another_tenants_url_arn_or_receipt_reaches_nothing(server, tenant, queu
         with refused("ResourceNotFoundException", 404):
             call(**parameters)
     assert queue.counts() == [0, 1, 0]
+
+
+def test_a_key_that_is_limited_to_some_queues_reaches_no_other(tenant, sqs):
+    failures = Queue(sqs, "team-failures")
+    own, other = (Queue(sqs, name, RedrivePolicy=failures.redrive_policy()) for name in ("team-orders", "payroll"))
+    limited = client_for(tenant.with_new_key(queues=["team-*"]))
+    assert limited.list_queues()["QueueUrls"] == [failures.url, own.url]
+    assert limited.list_dead_letter_source_queues(QueueUrl=failures.url)["queueUrls"] == [own.url]
+    for call in (
+        lambda: limited.send_message(QueueUrl=other.url, MessageBody="x"),
+        lambda: limited.receive_message(QueueUrl=other.url),
+        lambda: limited.get_queue_url(QueueName="payroll"),
+        lambda: limited.create_queue(QueueName="another"),
+        lambda: limited.set_queue_attributes(QueueUrl=own.url, Attributes={"RedrivePolicy": other.redrive_policy()}),
+        lambda: limited.start_message_move_task(SourceArn=failures.arn, DestinationArn=other.arn),
+    ):
+        with refused("AccessDenied", 403):
+            call()
+
+    for source in (own, other):
+        source.send()
+        source.receive(VisibilityTimeout=0)
+        assert source.receive() == []
+    limited.start_message_move_task(SourceArn=failures.arn)
+    eventually(lambda: limited.list_message_move_tasks(SourceArn=failures.arn)["Results"][0]["Status"] == "FAILED")
+    assert [queue.counts()[0] for queue in (own, other, failures)] == [1, 0, 1]

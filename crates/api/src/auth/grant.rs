@@ -11,6 +11,7 @@ use usher_domain::{
 use usher_storage::{TenantStore, queues::Leased};
 
 use super::{Identity, Keyring, Permit, known_keys::Entry};
+use crate::http::hold_until_sent;
 
 /// A live key with a permit, whose request has been counted toward its tenant's rate.
 pub struct Grant {
@@ -46,10 +47,16 @@ impl Keyring {
     }
 
     /// If the key has ended meanwhile, the messages go back as though they were never received.
-    pub async fn deliver(&self, grant: &Grant, leased: Leased) -> Result<Vec<Delivery>> {
+    pub async fn deliver(
+        &self,
+        grant: &Grant,
+        mut leased: Leased,
+        request: &HttpRequest,
+    ) -> Result<Vec<Delivery>> {
         if !leased.is_empty() {
             self.check_again(grant).await?;
         }
+        hold_until_sent(request, std::mem::take(&mut leased.room));
         Ok(leased.deliver())
     }
 }

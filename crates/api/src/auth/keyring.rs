@@ -123,7 +123,7 @@ impl Keyring {
             let proof = self.known.get(id).map(|kept| kept.value.proof.clone());
             Ok(Some(Arc::new(Entry { credential, proof: proof.unwrap_or_default() })))
         };
-        let Some(entry) = Remembered::refresh(last, read).await? else {
+        let Some(entry) = Remembered::refresh(&self.store, last, read).await? else {
             // Made-up keys must not keep real ones from being remembered.
             if self.known.get(id).is_some() {
                 self.forget_key(id);

@@ -21,7 +21,7 @@ use utoipa::{
     },
 };
 
-use crate::{admin, health, http::Problem, keys, locks, metrics, queues, rooms};
+use crate::{admin, health, http::Problem, keys, locks, metrics, queues, rooms, usage};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -48,6 +48,7 @@ pub fn document() -> openapi::OpenApi {
     for part in [
         admin::Spec::openapi(),
         keys::Spec::openapi(),
+        usage::Spec::openapi(),
         queues::Spec::openapi(),
         rooms::Spec::openapi(),
         locks::Spec::openapi(),

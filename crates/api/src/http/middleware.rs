@@ -17,7 +17,7 @@ use tracing::Level;
 use usher_domain::{Error, ErrorKind};
 use uuid::Uuid;
 
-use super::ApiError;
+use super::{ApiError, large_reply};
 use crate::{State, auth::Identity};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -77,7 +77,7 @@ pub async fn around_request(
         state.request_metrics.record(response.request(), response.status(), started.elapsed());
     }
     response.headers_mut().insert(REQUEST_ID, id.0);
-    Ok(response)
+    Ok(large_reply::pace(response))
 }
 
 /// Only routing sees the change, because a signature covers the path as it was sent.

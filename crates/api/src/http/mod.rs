@@ -2,6 +2,7 @@
 
 mod budget;
 mod input;
+mod large_reply;
 mod listing;
 mod middleware;
 mod peer;
@@ -10,6 +11,7 @@ mod problem;
 use actix_web::{HttpRequest, HttpResponse, http::header};
 pub use budget::{Budget, FREE_BYTES};
 pub use input::{Body, Query, declared_length, parse_json, path_parameter, read_bytes};
+pub use large_reply::hold_until_sent;
 pub use listing::ListQuery;
 pub use middleware::{Quiet, RequestId, around_request};
 pub use peer::Peer;

@@ -11,7 +11,7 @@ use usher_domain::{Error, ErrorKind};
 use utoipa::OpenApi;
 
 pub use self::requests::{RequestMetrics, SqsAction};
-pub use self::store::StoreMetrics;
+pub use self::store::{StoreMetrics, render_tenant};
 use crate::{
     State,
     auth::bearer_token,

@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 
 use prometheus::{GaugeVec, IntCounter, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use tokio::sync::Mutex;
-use usher_domain::queues::QueueTotals;
+use usher_domain::{
+    queues::{Queue, QueueTotals},
+    tenants::{Tenant, TenantId, Usage},
+};
 use usher_storage::{Cause, Census, SpillStatus, Store};
 
 /// A census is reused for this many times as long as it took, which bounds its share of the store.
@@ -56,7 +59,27 @@ impl Page {
         self.gauge(name, help, &[]).map(|gauge| gauge.with_label_values::<&str>(&[]).set(value))
     }
 
-    fn add_queues(&self, census: &Census) -> Result<()> {
+    fn add_tenants(&self, tenants: &[(Tenant, Usage)]) -> Result<()> {
+        let labels = ["tenant", "name", "resource"];
+        let used = self.gauge("usher_tenant_usage", "What a tenant uses.", &labels)?;
+        let allowed = self.gauge("usher_tenant_limit", "What it may use.", &labels)?;
+        for (Tenant { tenant_id, name, limits, .. }, usage) in tenants {
+            for (resource, amount, limit) in [
+                ("stored_bytes", usage.stored_bytes, usage.max_stored_bytes),
+                ("memory_bytes", usage.memory_bytes, usage.max_memory_bytes),
+                ("queues", usage.queues, limits.max_queues.get().into()),
+                ("rooms", usage.rooms, limits.max_rooms.get().into()),
+                ("locks", usage.locks, limits.max_locks.get().into()),
+            ] {
+                let values = [tenant_id.as_str(), name.as_str(), resource];
+                used.with_label_values(&values).set(amount as f64);
+                allowed.with_label_values(&values).set(limit as f64);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_queues(&self, queues: &[(TenantId, Queue)]) -> Result<()> {
         let messages = self.gauge(
             "usher_queue_messages",
             "Messages in a queue.",
@@ -77,7 +100,7 @@ impl Page {
             "How long messages for another queue have waited without any getting through.",
             &["tenant", "queue"],
         )?;
-        for (tenant, queue) in &census.queues {
+        for (tenant, queue) in queues {
             let (tenant, name, stats) = (tenant.as_str(), queue.name.as_str(), queue.stats);
             for (state, count) in [
                 ("ready", stats.ready),
@@ -114,7 +137,7 @@ impl Page {
         ];
         for (name, help, total) in totals {
             let counter = IntCounterVec::new(Opts::new(name, help), &["tenant", "queue"])?;
-            for (tenant, queue) in &census.queues {
+            for (tenant, queue) in queues {
                 counter
                     .with_label_values(&[tenant.as_str(), queue.name.as_str()])
                     .inc_by(total(&queue.totals));
@@ -164,6 +187,13 @@ fn render_health(cause: Option<Cause>) -> Result<String> {
     for possible in Cause::ALL {
         outage.with_label_values(&[possible.label()]).set((cause == Some(*possible)).into());
     }
+    TextEncoder.encode_to_string(&page.0.gather())
+}
+
+pub fn render_tenant(tenant: (Tenant, Usage), queues: Vec<Queue>) -> Result<String> {
+    let (page, id) = (Page(Registry::new()), &tenant.0.tenant_id);
+    page.add_queues(&Vec::from_iter(queues.into_iter().map(|queue| (id.clone(), queue))))?;
+    page.add_tenants(&[tenant])?;
     TextEncoder.encode_to_string(&page.0.gather())
 }
 
@@ -227,7 +257,8 @@ fn render(census: Option<&Census>) -> Result<String> {
             "The size of all spill objects.",
             census.spilled_bytes as f64,
         )?;
-        page.add_queues(census)?;
+        page.add_tenants(&census.tenants)?;
+        page.add_queues(&census.queues)?;
         page.add_rooms_and_locks(census)?;
     }
     TextEncoder.encode_to_string(&page.0.gather())

@@ -83,7 +83,7 @@ pub async fn receive_messages(
     let (outcomes, leased) =
         queue.delete_and_receive(request.delete.iter().flat_map(texts), &receive).await?;
     let deleted = request.delete.is_some().then(|| results_of(outcomes));
-    let messages = caller.state.keyring.deliver(&caller.grant, leased).await?;
+    let messages = caller.state.keyring.deliver(&caller.grant, leased, &caller.request).await?;
     let reply = bulk_json(&Received { messages, deleted })?;
     Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
 }

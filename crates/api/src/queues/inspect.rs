@@ -1,6 +1,6 @@
 //! What an operator calls to see and mend a queue's contents.
 
-use actix_web::{HttpResponse, web::Json};
+use actix_web::{HttpResponse, http::header::ContentType, web::Json};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use usher_domain::{
@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::{
     auth::{Caller, may},
-    http::{ApiResult, Body, Query, path_parameter},
+    http::{ApiResult, Body, Query, bulk_json, hold_until_sent, path_parameter},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -48,13 +48,15 @@ pub struct MessagePage {
 pub async fn peek_messages(
     caller: Caller<may::Peek>,
     query: Query<PeekQuery>,
-) -> ApiResult<Json<MessagePage>> {
+) -> ApiResult<HttpResponse> {
     let PeekQuery { state, limit, cursor } = query.read()?;
     let (state, limit) = (state.unwrap_or_default(), limit.unwrap_or(MaxMessages::MAX));
     let cursor = cursor.filter(|cursor| !cursor.is_empty());
-    let Page { messages, next_cursor } =
+    let Page { messages, next_cursor, room } =
         caller.queue()?.peek(state, limit, cursor.as_deref()).await?;
-    Ok(Json(MessagePage { messages, next_cursor }))
+    hold_until_sent(&caller.request, room);
+    let reply = bulk_json(&MessagePage { messages, next_cursor })?;
+    Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
 }
 
 /// Cancel a message, in any state

@@ -30,6 +30,8 @@ pub struct QueueAttributes {
     pub content_based_deduplication: bool,
     pub max_in_flight_per_group: Option<MaxInFlight>,
     pub retry_backoff: Option<RetryBackoff>,
+    /// Past this many `stats.storedBytes`, sends are refused. With `null`, only the tenant's limit applies.
+    pub max_stored_bytes: Option<u64>,
 }
 
 /// After its visibility timeout, a message waits `initialSeconds`, doubled for each earlier
@@ -66,6 +68,9 @@ pub struct AttributeChanges {
     #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<RetryBackoff>)]
     pub retry_backoff: Option<Option<RetryBackoff>>,
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<u64>)]
+    pub max_stored_bytes: Option<Option<u64>>,
 }
 
 impl QueueAttributes {
@@ -80,6 +85,7 @@ impl QueueAttributes {
             content_based_deduplication: false,
             max_in_flight_per_group: None,
             retry_backoff: None,
+            max_stored_bytes: None,
         }
     }
 
@@ -111,6 +117,7 @@ impl QueueAttributes {
         set(&mut self.content_based_deduplication, &changes.content_based_deduplication);
         set(&mut self.max_in_flight_per_group, &changes.max_in_flight_per_group);
         set(&mut self.retry_backoff, &changes.retry_backoff);
+        set(&mut self.max_stored_bytes, &changes.max_stored_bytes);
         Ok(())
     }
 }

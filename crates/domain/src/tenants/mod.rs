@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     key::{Key, KeyId, NewKey, Rights, Scope},
-    quota::{Capacity, LimitChanges, Limits, Resource, Usage},
+    quota::{Capacity, LimitChanges, Limits, Resource, Usage, fair_share},
     reach::{NameGlob, Reach},
 };
 use crate::{nullable, values::checked_text};

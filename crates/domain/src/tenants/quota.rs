@@ -80,6 +80,15 @@ impl Limits {
     }
 }
 
+/// The most that a tenant may hold of something that all share, given what it holds and what is free.
+///
+/// That is eight times what would then be free, so as room runs short, those who hold the most are
+/// refused first. The last twentieth is left out of that, and is a floor for forty who hold little.
+pub fn fair_share(held: u64, free: u64, capacity: u64) -> u64 {
+    let (floors, floor) = (capacity / 20, capacity / 20 / 40);
+    floor.max((free.saturating_sub(floors) + held) / 9 * 8)
+}
+
 /// A limit that is left out keeps its value, and one that is `null` returns to its default.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -132,7 +141,7 @@ pub struct Usage {
     pub rooms: u64,
     /// Those that are held or awaited.
     pub locks: u64,
-    /// Messages, dead letters, visitors and remembered request ids, with the store's own overhead.
+    /// Messages, dead letters, visitors, locks, settings and remembered ids, with the store's own overhead.
     pub stored_bytes: u64,
     /// The limit on `storedBytes` that applies now.
     pub max_stored_bytes: u64,
@@ -142,4 +151,26 @@ pub struct Usage {
     pub max_memory_bytes: u64,
     /// Parked on the server that answers.
     pub waits: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn however_many_tenants_take_all_that_they_may_forty_more_get_their_floor() {
+        const CAPACITY: u64 = 1 << 30;
+        for greedy in [1, 4, 40] {
+            let (mut held, mut free) = (vec![0; greedy], CAPACITY);
+            for _ in 0..2000 {
+                for held in &mut held {
+                    let more =
+                        fair_share(*held, free, CAPACITY).saturating_sub(*held).min(free / 100);
+                    (*held, free) = (*held + more, free - more);
+                }
+            }
+            assert!(free >= 39 * fair_share(0, 0, CAPACITY), "{greedy}");
+        }
+        assert!(fair_share(0, CAPACITY, CAPACITY) > CAPACITY / 5 * 4);
+    }
 }

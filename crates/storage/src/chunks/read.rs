@@ -56,17 +56,19 @@ impl Chunks {
         self.at_hand.get(&id)
     }
 
-    /// If any of these records is spilled, what is known of all their chunks.
-    pub fn if_any_is_spilled(&self, addresses: impl Iterator<Item = Uuid>) -> Option<Self> {
-        if self.spilled.is_empty() {
-            return None;
-        }
+    pub fn is_any_spilled(&self, mut addresses: impl Iterator<Item = Uuid>) -> bool {
+        !self.spilled.is_empty()
+            && addresses.any(|address| self.spilled.contains_key(&split_address(address).0))
+    }
+
+    /// What is known of these records' chunks.
+    pub fn part(&self, addresses: impl Iterator<Item = Uuid>) -> Self {
         let mut part = Self::default();
         for (id, _) in addresses.map(split_address) {
             part.at_hand.extend(self.at_hand.get(&id).map(|chunk| (id, chunk.clone())));
             part.spilled.extend(self.spilled.get(&id).map(|location| (id, *location)));
         }
-        Some(part).filter(|part| !part.spilled.is_empty())
+        part
     }
 
     fn record(&self, address: Uuid) -> Result<Bytes, Unreadable> {

@@ -118,6 +118,7 @@ stored_forms! {
         retention_seconds: Option<RetentionSeconds>,
         content_based_deduplication: bool,
         max_in_flight_per_group: Option<MaxInFlight>,
+        max_stored_bytes: Option<u64>,
         #[nested] {
             retry_backoff: Option<RetryBackoff>,
         }
@@ -179,7 +180,7 @@ mod tests {
                 "visibilityTimeoutSeconds": 1, "maxReceiveCount": 2, "delaySeconds": 3,
                 "deadLetterTargetArn": "arn:aws:sqs:us-east-1:123456789012:failures",
                 "retentionSeconds": 4, "contentBasedDeduplication": true, "maxInFlightPerGroup": 5,
-                "retryBackoff": {"initialSeconds": 6, "maxSeconds": 7},
+                "retryBackoff": {"initialSeconds": 6, "maxSeconds": 7}, "maxStoredBytes": 9,
             },
             "sqs": {
                 "maxMessageBytes": 1024, "receiveWaitSeconds": 8, "deduplicatePerGroup": true,

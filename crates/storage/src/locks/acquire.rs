@@ -22,7 +22,7 @@ use crate::{
         reply::{Reply, Token, binary, millis, unexpected},
         script::script,
     },
-    tenants::Reservation,
+    tenants::{Reservation, Tier},
 };
 
 pub struct Acquire {
@@ -33,6 +33,7 @@ pub struct Acquire {
 }
 
 /// What a request id costs the store, for as long as it is remembered.
+const LOCK_BYTES: u64 = 1000;
 const REMEMBERED_REQUEST_BYTES: u64 = 500;
 
 /// At its limits a tenant can still use the claims and locks that it has, and only the script
@@ -181,14 +182,15 @@ impl LockStore {
         &self,
         request: &Acquire,
     ) -> Result<(MayAdd, Option<Error>, Vec<Reservation>)> {
-        let bytes = request.request_id.as_ref().map_or(0, |_| REMEMBERED_REQUEST_BYTES);
+        let bytes =
+            LOCK_BYTES + request.request_id.as_ref().map_or(0, |_| REMEMBERED_REQUEST_BYTES);
         let mut reservations = Vec::new();
         // Consumers may need a lock to drain the queues that have filled the tenant's share.
-        for (resource, amount, percent, otherwise) in [
-            (Resource::Bytes, bytes, 125, MayAdd::Nothing),
-            (Resource::Locks, 1, 100, MayAdd::Claim),
+        for (resource, amount, tier, otherwise) in [
+            (Resource::Bytes, bytes, Tier::Draining, MayAdd::Nothing),
+            (Resource::Locks, 1, Tier::Usual, MayAdd::Claim),
         ] {
-            match self.tenant.try_reserve(percent, resource, amount).await? {
+            match self.tenant.try_reserve(tier, resource, amount).await? {
                 Ok(reservation) => reservations.push(reservation),
                 Err(refusal) => return Ok((otherwise, Some(refusal), reservations)),
             }

@@ -118,13 +118,14 @@ impl Visit<'_> {
         Ok(true)
     }
 
-    /// The target's pass. If there is no target, it tells the source so.
+    /// The target's pass. If there is no target, it tells the source so. A lane whose target is
+    /// full is left to fall due again.
     async fn find_target(&self) -> Result<Option<Value>> {
         let mut state = Bytes::new();
         for _ in 0..=BATCHES_PER_VISIT {
             let probe = self.target.run(script!("lua/probe.lua"), Vec::new());
             if let Some(Reply(pass)) = if_found(probe.await)? {
-                return Ok(Some(pass));
+                return Ok(Some(pass).filter(|pass| pass.as_bytes() != Some(b"")));
             }
             let args = vec![self.target_name(), state.into()];
             state = self.source.run(script!("lua/report_missing.lua"), args).await?.bytes()?;
@@ -168,7 +169,7 @@ impl Visit<'_> {
         let _room = self
             .source
             .tenant()
-            .reserve_to_drain(spilled.map(|one| u64::from(one.size)).sum())
+            .reserve_to_move(spilled.map(|one| u64::from(one.size)).sum())
             .await?;
         let addresses: Vec<_> = batch.envelopes.iter().map(|envelope| envelope.address).collect();
         let records = self.source.read_records(&addresses, &mut Chunks::default()).await?;

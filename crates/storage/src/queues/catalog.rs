@@ -21,9 +21,20 @@ impl TenantStore {
         entries.collect()
     }
 
+    /// Every queue, with its counts.
+    pub async fn all_queues(&self) -> Result<Vec<Queue>> {
+        let entries = self.catalog(Kind::Queue).await?;
+        self.describe_each(&entries, async |name| {
+            self.queue(name.parse()?).describe_cheaply().await
+        })
+        .await
+    }
+
     /// A page of the queues that match, and how many match.
     pub async fn queues(&self, listing: &Listing) -> Result<(Vec<Queue>, u64)> {
-        self.list(Kind::Queue, listing, async |name| self.queue(name.parse()?).describe().await)
-            .await
+        self.list(Kind::Queue, listing, async |name| {
+            self.queue(name.parse()?).describe_cheaply().await
+        })
+        .await
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 use usher_domain::{
     Result, limits,
     queues::{Dialect, QueueName},
@@ -29,6 +29,7 @@ use crate::{
         script::script,
     },
     spill,
+    tenants::no_room,
 };
 
 layout! {
@@ -76,9 +77,10 @@ pub struct Consumed {
     pub dead_lettered_to: Option<QueueName>,
     /// Whether the next listed messages are paged out, or soon will be.
     pub is_front_low: bool,
-    /// Set if `leased` still lacks its records, because some are spilled. Each caller fetches its
-    /// own, so that a slow spill store does not hold up the queue's other calls.
-    pub unread: Option<Box<Chunks>>,
+    /// Set if `leased` still lacks its records, because some are spilled or the reply has no room: what
+    /// is known of their chunks, and the bytes that need room. Each caller waits for its own, so that
+    /// it does not hold up the queue's other calls.
+    pub unread: Option<Box<(Chunks, usize)>>,
 }
 
 impl Call for ConsumeCall {
@@ -123,6 +125,7 @@ impl QueueStore {
             freed,
             target,
             is_front_low,
+            bytes,
         ] = self.evaluate(script).await?.fields()?;
 
         let (generation, default_wait) = (generation.array()?, default_wait.int()?);
@@ -151,18 +154,30 @@ impl QueueStore {
         let mut consumed: Vec<_> = consumed.collect();
 
         freed.bytes()?.as_chunks().0.iter().for_each(|id| self.chunk_cache().remove(*id));
-        self.fill(&mut consumed, read_chunks(enclosed)?).await?;
+        self.fill(&mut consumed, bytes.int()?, read_chunks(enclosed)?).await?;
         Ok(consumed)
     }
 
-    /// Gives the callers their messages' records, unless those are spilled.
-    async fn fill(&self, all: &mut [Consumed], mut chunks: Chunks) -> Result<()> {
-        let addresses: Vec<_> = all.iter().flat_map(|one| one.leased.addresses()).collect();
+    /// Gives the callers their messages' records, which come to `bytes`, unless they must wait for them.
+    async fn fill(&self, all: &mut [Consumed], bytes: usize, mut chunks: Chunks) -> Result<()> {
+        let count: usize = all.iter().map(|one| one.leased.count()).sum();
+        for consumed in all.iter_mut().filter(|one| !one.leased.is_empty()) {
+            let bytes = bytes * consumed.leased.count() / count;
+            match self.tenant.try_room_for(bytes) {
+                Some(room) => consumed.leased.room = room,
+                None => {
+                    consumed.unread =
+                        Some(Box::new((chunks.part(consumed.leased.addresses()), bytes)))
+                }
+            }
+        }
+        let mut with_room: Vec<_> = all.iter_mut().filter(|one| one.unread.is_none()).collect();
+        let addresses: Vec<_> = with_room.iter().flat_map(|one| one.leased.addresses()).collect();
         let mut records = self.read_unspilled(&addresses, &mut chunks).await?.into_iter();
-        for consumed in all {
-            consumed.unread = chunks.if_any_is_spilled(consumed.leased.addresses()).map(Box::new);
-            if consumed.unread.is_some() {
-                records.by_ref().take(consumed.leased.addresses().count()).for_each(drop);
+        for consumed in &mut with_room {
+            if chunks.is_any_spilled(consumed.leased.addresses()) {
+                records.by_ref().take(consumed.leased.count()).for_each(drop);
+                consumed.unread = Some(Box::new((chunks.part(consumed.leased.addresses()), 0)));
             } else {
                 consumed.fill(&mut records).await?;
             }
@@ -170,18 +185,29 @@ impl QueueStore {
         Ok(())
     }
 
-    /// Joins the queue's next script, and reads any records that are spilled.
+    /// Joins the queue's next script, and then waits for whatever its records need.
     pub(super) async fn submit_consume(&self, call: ConsumeCall) -> Result<Consumed> {
         let mut consumed = self.shared().consumers.submit(self.store(), self, call).await?;
-        if let Some(mut chunks) = consumed.unread.take() {
-            let addresses: Vec<_> = consumed.leased.addresses().collect();
-            let read = Box::pin(self.read_records(&addresses, &mut chunks));
-            let records = timeout(consumed.leased.time_to_fill(), read)
-                .await
-                .map_err(|_| spill::slow())??;
-            consumed.fill(&mut records.into_iter()).await?;
+        if let Some(unread) = consumed.unread.take() {
+            Box::pin(self.fill_later(&mut consumed, *unread)).await?;
         }
         Ok(consumed)
+    }
+
+    async fn fill_later(
+        &self,
+        consumed: &mut Consumed,
+        (mut chunks, bytes): (Chunks, usize),
+    ) -> Result<()> {
+        let deadline = consumed.leased.deadline_to_fill();
+        if bytes > 0 {
+            consumed.leased.room = timeout_at(deadline, self.tenant.room_for(bytes))
+                .await
+                .map_err(|_| no_room())??;
+        }
+        let addresses: Vec<_> = consumed.leased.addresses().collect();
+        let records = timeout_at(deadline, self.read_records(&addresses, &mut chunks)).await;
+        consumed.fill(&mut records.map_err(|_| spill::slow())??.into_iter()).await
     }
 }
 

@@ -12,6 +12,7 @@ use super::{QueueStore, Token, binary};
 use crate::{
     chunks,
     format::{
+        bookkeeping::OVERHEAD_BYTES,
         chunk::{Capacity, Chunk},
         layout::{Layout, layout, pack_all},
     },
@@ -20,7 +21,7 @@ use crate::{
         Value,
         coalesce::{Call, Weight},
         connection::Evaluation,
-        reply::unexpected,
+        reply::{Reply, unexpected},
         script::script,
     },
 };
@@ -53,6 +54,8 @@ layout! {
 
 pub struct SendCall {
     pub revision: Token,
+    /// What the messages may add to the queue's stored bytes.
+    pub footprint: u64,
     pub messages: Vec<Outgoing>,
 }
 
@@ -62,11 +65,13 @@ pub struct Outgoing {
     pub handling: Option<Box<Handling>>,
 }
 
+#[derive(Clone)]
 pub enum Intake {
     Stored(Vec<Sent>),
     /// Not all were repeats, and only repeats were allowed.
     Refused,
     SettingsChanged,
+    QueueFull,
 }
 
 impl Call for SendCall {
@@ -79,29 +84,36 @@ impl Call for SendCall {
     }
 
     async fn run(queue: &QueueStore, mut calls: Vec<Self>) -> Result<Vec<Intake>> {
-        // At most one revision is current, and callers with any other will check again.
-        let revision = calls.first().map(|call| call.revision).unwrap_or_default();
-        let current = calls.iter_mut().filter(|call| call.revision == revision);
-        let messages = current.flat_map(|call| &mut call.messages).collect();
-        let mut answers = queue.store_chunks(revision, messages).await?.map(Vec::into_iter);
-        let is_fifo = queue.name.is_fifo();
-        let intake = |call: &Self| {
-            let Some(answers) = answers.as_mut().filter(|_| call.revision == revision) else {
-                return Intake::SettingsChanged;
-            };
-            let sent = answers.take(call.messages.len()).map(|Answer { id, sequence }| Sent {
-                message_id: id,
-                sequence_number: is_fifo.then_some(SequenceNumber(sequence)),
-            });
-            let sent: Vec<_> = sent.collect();
-            let is_refused = sent.iter().any(|sent| sent.message_id.is_nil());
-            if is_refused { Intake::Refused } else { Intake::Stored(sent) }
-        };
-        Ok(calls.iter().map(intake).collect())
+        let mut outcomes = queue.take_in(&mut calls).await?;
+        // There may be room for some of them.
+        if calls.len() > 1 {
+            for (call, outcome) in calls.chunks_mut(1).zip(&mut outcomes) {
+                if matches!(outcome, Intake::QueueFull) {
+                    *outcome = Box::pin(queue.take_in(call)).await?.remove(0);
+                }
+            }
+        }
+        Ok(outcomes)
     }
 }
 
 impl Outgoing {
+    /// About the most that it can count as; see `lua/lib/index_bytes.lua` and `lua/memos.lua`.
+    pub fn footprint(&self) -> u64 {
+        const ENVELOPE: usize = 490;
+        const GROUP: usize = 500;
+        const MEMO: usize = 250;
+        let extra = self.handling.as_deref().map_or(
+            0,
+            |Handling { group, deduplication_id: id, .. }| {
+                usize::from(self.needs_an_envelope()) * ENVELOPE
+                    + usize::from(!group.is_empty()) * GROUP
+                    + usize::from(!id.is_empty()) * (MEMO + 2 * id.len())
+            },
+        );
+        (self.record.len() + extra) as u64 + u64::from(OVERHEAD_BYTES)
+    }
+
     fn needs_an_envelope(&self) -> bool {
         let handling = self.handling.as_ref();
         handling.is_some_and(|handling| {
@@ -129,34 +141,66 @@ fn pack(messages: &[&mut Outgoing]) -> (Vec<Chunk>, Vec<Uuid>) {
 }
 
 impl QueueStore {
-    /// An answer for each message; `None` if the settings have changed.
+    async fn take_in(&self, calls: &mut [SendCall]) -> Result<Vec<Intake>> {
+        // At most one revision is current, and callers with any other will check again.
+        let revision = calls.first().map(|call| call.revision).unwrap_or_default();
+        let footprint = calls.iter().map(|call| call.footprint).sum();
+        let current = calls.iter_mut().filter(|call| call.revision == revision);
+        let messages = current.flat_map(|call| &mut call.messages).collect();
+        let mut answers =
+            self.store_chunks(revision, footprint, messages).await?.map(Vec::into_iter);
+        let is_fifo = self.name.is_fifo();
+        let intake = |call: &SendCall| {
+            let answers = match &mut answers {
+                _ if call.revision != revision => return Intake::SettingsChanged,
+                Ok(answers) => answers,
+                Err(refusal) => return refusal.clone(),
+            };
+            let sent = answers.take(call.messages.len()).map(|Answer { id, sequence }| Sent {
+                message_id: id,
+                sequence_number: is_fifo.then_some(SequenceNumber(sequence)),
+            });
+            let sent: Vec<_> = sent.collect();
+            let is_refused = sent.iter().any(|sent| sent.message_id.is_nil());
+            if is_refused { Intake::Refused } else { Intake::Stored(sent) }
+        };
+        Ok(calls.iter().map(intake).collect())
+    }
+
+    /// An answer for each message, or why none was stored.
     async fn store_chunks(
         &self,
         revision: Token,
+        footprint: u64,
         mut messages: Vec<&mut Outgoing>,
-    ) -> Result<Option<Vec<Answer>>> {
+    ) -> Result<Result<Vec<Answer>, Intake>> {
         let (chunks, ids) = pack(&messages);
         let handlings = messages.iter_mut().zip(&ids).filter_map(|(message, id)| {
             let handling = message.handling.as_deref_mut()?;
             (handling.id, handling.size) = (*id, message.record.len() as u32);
             Some(&*handling)
         });
-        let evaluation = self.send_script(revision, &chunks, pack_all(handlings))?;
+        let evaluation = self.send_script(revision, footprint, &chunks, pack_all(handlings))?;
 
         // First, because a consumer may be woken before the script's reply is back.
         chunks.iter().for_each(|chunk| self.chunk_cache().insert(chunk));
-        let Ok(answers) = self.evaluate(evaluation).await?.bytes() else { return Ok(None) };
+        let answers = match self.evaluate(evaluation).await? {
+            Reply(Value::Integer(0)) => return Ok(Err(Intake::SettingsChanged)),
+            Reply(Value::Integer(_)) => return Ok(Err(Intake::QueueFull)),
+            answers => answers.bytes()?,
+        };
         let mut answers = &answers[..];
         let answers = messages.iter().zip(ids).map(|(message, id)| match message.handling {
             Some(_) => Answer::take(&mut answers).ok_or_else(|| unexpected("an answer each")),
             None => Ok(Answer { id, sequence: 0 }),
         });
-        answers.collect::<Result<_>>().map(Some)
+        answers.collect::<Result<_>>().map(Ok)
     }
 
     fn send_script(
         &self,
         revision: Token,
+        footprint: u64,
         chunks: &[Chunk],
         handlings: Vec<u8>,
     ) -> Result<Evaluation<'static>> {
@@ -165,7 +209,12 @@ impl QueueStore {
             true => (script!("lua/send_listed.lua"), self.keys().take(LISTED_SEND_KEYS).collect()),
             false => (script!("lua/send.lua"), self.keys().collect()),
         };
-        let args = vec![binary(&revision), manifests, Value::Bytes(handlings.into())];
+        let args = vec![
+            binary(&revision),
+            manifests,
+            Value::Bytes(handlings.into()),
+            footprint.to_string().into(),
+        ];
         let script = Evaluation::new(script, keys, args);
         if chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>() <= MOST_ARGUMENT_BYTES {
             return Ok(script.with_more(fields));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::time::Instant;
 use usher_domain::{
     Result,
     queues::{Delivery, Dialect, Message},
@@ -16,6 +17,7 @@ use super::{
 use crate::{
     format::{chunk::Unreadable, envelope::Envelope, record},
     redis::{Value, reply::if_found, script::script},
+    tenants::ReplyRoom,
 };
 
 /// Messages that are leased but not yet on their way to a consumer. If this is dropped, as it is
@@ -26,11 +28,19 @@ pub struct Leased {
     envelopes: Vec<Envelope>,
     /// One for each envelope, once the records have been read.
     messages: Vec<Message>,
+    /// To be held until the reply is sent.
+    pub room: ReplyRoom,
 }
 
 impl Leased {
     pub(super) fn new(queue: &QueueStore, generation: Token, envelopes: Vec<Envelope>) -> Self {
-        Self { queue: queue.clone(), generation, envelopes, messages: Vec::new() }
+        Self {
+            queue: queue.clone(),
+            generation,
+            envelopes,
+            messages: Vec::new(),
+            room: ReplyRoom::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -42,14 +52,20 @@ impl Leased {
     }
 
     /// Once the lease has ended, giving the messages back no longer undoes the delivery.
-    pub(super) fn time_to_fill(&self) -> Duration {
+    pub(super) fn deadline_to_fill(&self) -> Instant {
+        const WITH_NO_TIMEOUT: u64 = 20_000;
         let lease = self
             .envelopes
             .first()
             .map(|first| first.hidden_until.saturating_sub(first.received_at));
-        lease
-            .filter(|millis| *millis > 0)
-            .map_or(Duration::MAX, |millis| Duration::from_millis(millis / 2))
+        Instant::now()
+            + Duration::from_millis(
+                lease.filter(|millis| *millis > 0).unwrap_or(WITH_NO_TIMEOUT) / 2,
+            )
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.envelopes.len()
     }
 
     /// Takes a record for each message, and returns the messages whose records are of no use.

@@ -11,7 +11,7 @@ use crate::{
     format::{bookkeeping::Counts, layout::pack_all, settings},
     keys::Kind,
     outbox,
-    redis::{Value, script::script},
+    redis::{Value, reply::Reply, script::script},
 };
 
 /// How often a call starts over because another changed the queue under it.
@@ -35,6 +35,8 @@ impl QueueStore {
             }
             self.check_target(settings.attributes.dead_letter_target_arn.as_ref()).await?;
             let _room = self.tenant.reserve(Resource::Queues, 1).await?;
+            let _bytes =
+                self.tenant.reserve_for_settings(None, settings::encode(settings)?.len()).await?;
             let mut args = self.encode(settings)?;
             args.push(binary(&pack_all([&Counts::default()])));
             let create = self.run(script!("lua/create.lua"), args);
@@ -53,39 +55,48 @@ impl QueueStore {
     }
 
     pub(super) async fn describe_revision(&self) -> Result<(Queue, Token)> {
-        let [
-            revision,
-            settings,
-            created_at,
-            modified_at,
-            ready,
-            delayed,
-            in_flight,
-            dead,
-            age,
-            counts,
-            lanes,
-        ] = self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
+        let [revision, basics, ready, delayed, in_flight, dead, age, lanes] =
+            self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
+        let mut queue = self.without_messages(basics)?;
+        queue.outbox = lanes.rows(|[lane]| outbox::read_lane(lane))?;
+        queue.stats = QueueStats {
+            ready: ready.int()?,
+            delayed: delayed.int()?,
+            in_flight: in_flight.int()?,
+            dead: dead.int()?,
+            oldest_age_seconds: age.int::<u64>()? / 1000,
+            ..queue.stats
+        };
+        Ok((queue, revision.array()?))
+    }
+
+    /// The same for lists, in which most queues are empty and need no script.
+    pub(super) async fn describe_cheaply(&self) -> Result<Queue> {
+        let words = [&self.meta_key(), "settings", "created_at", "modified_at", "counts"];
+        match self.without_messages(self.store().redis().call("HMGET", &words).await?) {
+            Ok(queue) if queue.stats.stored_bytes == 0 => Ok(queue),
+            _ => {
+                self.tenant.count_work(1);
+                self.describe().await
+            }
+        }
+    }
+
+    /// `basics` has the queue's settings, its two times and its counts.
+    fn without_messages(&self, basics: Reply) -> Result<Queue> {
+        let [settings, created_at, modified_at, counts] = basics.fields()?;
         let counts: Counts = counts.unpack()?;
         let Counts { sent, deleted, expired, dead_lettered, damaged, .. } = counts;
-        let queue = Queue {
-            totals: QueueTotals { sent, deleted, expired, dead_lettered, damaged },
-            outbox: lanes.rows(|[lane]| outbox::read_lane(lane))?,
+        let (stored_bytes, spilled_bytes) = (counts.stored_bytes(), counts.spilled_bytes());
+        Ok(Queue {
             name: self.name.clone(),
             settings: settings::decode(&settings.bytes()?)?,
             created_at: created_at.time()?,
             modified_at: modified_at.time()?,
-            stats: QueueStats {
-                ready: ready.int()?,
-                delayed: delayed.int()?,
-                in_flight: in_flight.int()?,
-                dead: dead.int()?,
-                oldest_age_seconds: age.int::<u64>()? / 1000,
-                stored_bytes: counts.stored_bytes(),
-                spilled_bytes: counts.spilled_bytes(),
-            },
-        };
-        Ok((queue, revision.array()?))
+            stats: QueueStats { stored_bytes, spilled_bytes, ..QueueStats::default() },
+            totals: QueueTotals { sent, deleted, expired, dead_lettered, damaged },
+            outbox: Vec::new(),
+        })
     }
 
     /// Applies `change` to the latest settings, so concurrent changes do not undo each other.
@@ -97,12 +108,17 @@ impl QueueStore {
             let (Queue { mut settings, .. }, revision) = self.describe_revision().await?;
             let given = |target: &DeadLetterTarget| target.as_given().to_owned();
             let old_target = settings.attributes.dead_letter_target_arn.as_ref().map(given);
+            let old_length = settings::encode(&settings)?.len();
             change(&mut settings)?;
             // A target that has since been deleted must not block unrelated changes.
             let target = settings.attributes.dead_letter_target_arn.as_ref();
             if target.map(given) != old_target {
                 self.check_target(target).await?;
             }
+            let _bytes = self
+                .tenant
+                .reserve_for_settings(Some(old_length), settings::encode(&settings)?.len())
+                .await?;
             let mut args = self.encode(&settings)?;
             args.push(binary(&revision));
             if self.run(script!("lua/configure.lua"), args).await?.flag()? {

@@ -137,6 +137,10 @@ impl QueueStore {
         Kind::Queue.keys(&self.tenant.id, self.name.as_str())
     }
 
+    fn meta_key(&self) -> String {
+        Kind::Queue.key(&self.tenant.id, self.name.as_str(), "meta")
+    }
+
     pub(crate) fn chunks_key(&self) -> Value {
         keys::chunks(&self.tenant.id, self.name.as_str()).into()
     }

@@ -19,6 +19,7 @@ use crate::{
     },
     redis::{Value, reply::Reply, script::script},
     spill::Cancellation,
+    tenants::ReplyRoom,
 };
 
 /// Three of the replies of `lua/cancel.lua`.
@@ -27,10 +28,14 @@ const NEEDS_MANIFEST: u8 = 2;
 const MAY_BE_PAGED_OUT: u8 = 3;
 /// How many empty pages a peek goes past, before it leaves the rest to its caller.
 const MOST_EMPTY_PAGES: usize = 8;
+/// What counts as one more request toward the tenant's rate.
+const BYTES_PER_REQUEST: usize = 8192;
 
 pub struct Page {
     pub messages: Vec<Message>,
     pub next_cursor: Option<String>,
+    /// To be held until the reply is sent.
+    pub room: ReplyRoom,
 }
 
 /// As `lua/peek.lua` takes it.
@@ -70,15 +75,16 @@ impl QueueStore {
             MessageState::InFlight => "inFlight",
             MessageState::Dead => "dead",
         };
+        let mut room = ReplyRoom::default();
         for _ in 0..MOST_EMPTY_PAGES {
-            match self.peek_from(state, limit, cursor).await? {
+            match self.peek_from(state, limit, cursor, &mut room).await? {
                 (messages, Some(next)) if messages.is_empty() => cursor = next,
                 (messages, next) => {
-                    return Ok(Page { messages, next_cursor: next.map(Cursor::text) });
+                    return Ok(Page { messages, next_cursor: next.map(Cursor::text), room });
                 }
             }
         }
-        Ok(Page { messages: Vec::new(), next_cursor: Some(cursor.text()) })
+        Ok(Page { messages: Vec::new(), next_cursor: Some(cursor.text()), room })
     }
 
     async fn peek_from(
@@ -86,21 +92,31 @@ impl QueueStore {
         state: &str,
         limit: MaxMessages,
         Cursor { last_id, numbers }: Cursor,
+        room: &mut ReplyRoom,
     ) -> Result<(Vec<Message>, Option<Cursor>)> {
         let mut args = vec![state.into(), limit.get().into(), binary(last_id.as_bytes())];
         args.extend(numbers.map(|number| number.to_string().into()));
+        let turn = self.tenant.take_turn().await?;
         let [envelopes, next, page, expired_by] =
             self.run(script!("lua/peek.lua"), args).await?.fields_or_nil()?;
+        drop(turn);
         let envelopes: Vec<Envelope> = envelopes.rows(|[envelope]| envelope.unpack())?;
+        let page = page.present().map(Reply::unpack::<PageEntry>).transpose()?;
+        let sizes = envelopes
+            .iter()
+            .map(|envelope| envelope.size)
+            .chain(page.as_ref().map(|page| page.length));
+        let bytes = sizes.sum::<u32>() as usize;
+        *room = self.tenant.room_for(bytes).await?;
+        self.tenant.count_work(bytes / BYTES_PER_REQUEST);
         let next = next.present().map(|next| -> Result<_> {
             let [a, b, c] = next.fields()?.map(Reply::int::<u64>);
             let last_id = envelopes.last().map_or(last_id, |last| last.id);
             Ok(Cursor { last_id, numbers: [a?, b?, c?] })
         });
-        match (next.transpose()?, page.present()) {
+        match (next.transpose()?, page) {
             (Some(mut next), Some(page)) => {
-                let (page, spot, limit) =
-                    (page.unpack()?, &mut next.numbers[1], limit.get() as usize);
+                let (spot, limit) = (&mut next.numbers[1], limit.get() as usize);
                 let (messages, after) =
                     self.peek_in_page(&page, *spot, expired_by.int()?, limit).await?;
                 *spot = after;
@@ -113,7 +129,10 @@ impl QueueStore {
     /// Leaves out those that have been removed since their envelopes were read.
     async fn show(&self, envelopes: &[Envelope]) -> Result<Vec<Message>> {
         let addresses: Vec<_> = envelopes.iter().map(|envelope| envelope.address).collect();
-        let records = self.read_records(&addresses, &mut Chunks::default()).await?;
+        let (mut chunks, turn) = (Chunks::default(), self.tenant.take_turn().await?);
+        self.read_unspilled(&addresses, &mut chunks).await?;
+        drop(turn);
+        let records = self.read_records(&addresses, &mut chunks).await?;
         let (is_fifo, pairs) = (self.name.is_fifo(), envelopes.iter().zip(records));
         let present = pairs.filter(|(_, record)| *record != Err(Unreadable::Absent));
         Ok(present.map(|(envelope, record)| record::show(envelope, record, is_fifo)).collect())

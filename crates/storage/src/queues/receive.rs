@@ -7,18 +7,22 @@ use usher_domain::{
     ErrorKind, Result,
     limits::{self, MaxMessages, VisibilitySeconds},
     queues::{DeduplicationId, Dialect},
+    tenants::Resource,
 };
 
 use super::{
     Leased, QueueStore,
     consume::{ConsumeCall, Consumed, Receiver},
 };
+use crate::tenants::{Reservation, Tier};
 
 /// How long a receive may go on past its wait, while bounded scripts work through messages that
 /// cannot be delivered, or serve other callers first.
 const PERSISTENCE: Duration = Duration::from_secs(2);
 /// The same, while pages are read from the spill store, and other callers take their messages.
 const PAGING_PERSISTENCE: Duration = Duration::from_secs(5);
+/// About what an attempt id counts as, besides the ids of its messages.
+const ATTEMPT_BYTES: u64 = 450;
 /// On SQS, a message that a receive dead-letters is in the target when that receive returns.
 const DEAD_LETTER_WAIT: Duration = Duration::from_secs(1);
 
@@ -40,6 +44,17 @@ impl QueueStore {
         Ok(self.delete_and_receive([], request).await?.1)
     }
 
+    /// A tenant with no room must still be able to drain, so the receive goes ahead without its attempt id.
+    async fn make_room_for_attempt(&self, receiver: &mut Receiver) -> Result<Option<Reservation>> {
+        if receiver.attempt_id.is_empty() || !self.name.is_fifo() {
+            return Ok(None);
+        }
+        let bytes = ATTEMPT_BYTES + 16 * u64::from(receiver.wanted);
+        let room =
+            Box::pin(self.tenant.try_reserve(Tier::Draining, Resource::Bytes, bytes)).await?;
+        Ok(room.inspect_err(|_| receiver.attempt_id.clear()).ok())
+    }
+
     /// The deletes come before any wait. Gives an outcome for each, in order.
     pub async fn delete_and_receive(
         &self,
@@ -54,9 +69,12 @@ impl QueueStore {
             let mut woken = pin!(waiter.woken());
             woken.as_mut().enable();
 
-            let receive = Some(Receiver::new(request, generation));
+            let mut receiver = Receiver::new(request, generation);
+            let room = self.make_room_for_attempt(&mut receiver).await?;
+            let receive = Some(receiver);
             let call = ConsumeCall { deletes: std::mem::take(&mut deletes), receive };
             let attempt = self.submit_consume(call).await;
+            drop(room);
             // If the hint that the queue is gone was lost, its polls learn it from each other.
             let Consumed {
                 outcomes,

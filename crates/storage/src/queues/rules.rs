@@ -30,6 +30,8 @@ struct Rules<'a> {
     backoff_initial: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     backoff_max: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_bytes: Option<u64>,
 }
 
 pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
@@ -49,5 +51,6 @@ pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
         max_in_flight: attributes.max_in_flight_per_group.map(|count| count.get()),
         backoff_initial: backoff.map(|backoff| millis(backoff.initial_seconds.get())),
         backoff_max: backoff.map(|backoff| millis(backoff.max_seconds.get())),
+        max_bytes: attributes.max_stored_bytes,
     })
 }

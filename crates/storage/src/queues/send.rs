@@ -8,10 +8,9 @@ use quick_cache::sync::Cache;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use usher_domain::{
-    Error, Result,
+    Error, ErrorKind, Result,
     limits::DelaySeconds,
     queues::{NewMessage, QueueSettings, Sent, Timing},
-    tenants::Resource,
 };
 
 use super::{
@@ -21,8 +20,11 @@ use super::{
     lifecycle::{RACE_ATTEMPTS, contended},
 };
 use crate::{
-    format::{bookkeeping::OVERHEAD_BYTES, record},
-    redis::{coalesce::Call, connection::memory_full, reply::millis},
+    format::{bookkeeping::Counts, record},
+    redis::{
+        connection::memory_full,
+        reply::{Reply, millis},
+    },
     spill::{RELIEF_PATIENCE, Subject},
 };
 
@@ -56,7 +58,7 @@ impl QueueStore {
         // Only the script can vouch for remembered settings, so they may not end the call before it.
         let remembered = self.shared().known_settings.0.get(&self.address());
         let mut remembered = remembered.filter(|known| precondition(&known.settings).is_ok());
-        let mut give_up_at = None;
+        let (mut give_up_at, mut queue_full) = (None, None);
 
         for _ in 0..RACE_ATTEMPTS {
             let known = match remembered.take() {
@@ -74,15 +76,23 @@ impl QueueStore {
             }
             let mut handlings = outgoing.iter().filter_map(|message| message.handling.as_ref());
             let may_be_repeats = handlings.any(|handling| !handling.deduplication_id.is_empty());
-            let mut call = SendCall { revision: known.revision, messages: outgoing };
-            let footprint = call.weight().bytes + OVERHEAD_BYTES as usize * call.messages.len();
-            let (_reservation, refusal) =
-                match self.tenant.try_reserve(100, Resource::Bytes, footprint as u64).await? {
-                    Ok(reservation) => (Some(reservation), None),
-                    Err(refusal) if may_be_repeats => (None, Some(refusal)),
-                    Err(refusal) => return Err(refusal.into()),
-                };
+            let footprint = outgoing.iter().map(Outgoing::footprint).sum();
+            let mut call = SendCall { revision: known.revision, footprint, messages: outgoing };
+            let room = match queue_full.take() {
+                Some(refusal) => Err(refusal),
+                None => {
+                    self.tenant
+                        .reserve_to_send(footprint, async { Box::pin(self.holdings()).await })
+                        .await?
+                }
+            };
+            let (_reservation, refusal) = match room {
+                Ok(reservation) => (Some(reservation), None),
+                Err(refusal) if may_be_repeats => (None, Some(refusal)),
+                Err(refusal) => return Err(refusal.into()),
+            };
             if refusal.is_some() {
+                call.footprint = 0;
                 for message in &mut call.messages {
                     message.handling.get_or_insert_default().repeats_only = true;
                 }
@@ -90,8 +100,8 @@ impl QueueStore {
             let intake = match self.shared().sends.submit(self.store(), self, call).await {
                 Err(error) if error == memory_full() => {
                     let deadline = *give_up_at.get_or_insert(Instant::now() + RELIEF_PATIENCE);
-                    if !Box::pin(self.store().await_relief(Subject::Store, deadline)).await {
-                        return Err(self.store().with_spill_refusal(error).into());
+                    if !Box::pin(self.tenant.await_relief(Subject::Store, deadline)).await {
+                        return Err(self.tenant.with_spill_refusal(error).into());
                     }
                     remembered = Some(known);
                     continue;
@@ -103,10 +113,28 @@ impl QueueStore {
                     return Ok(merge_outcomes(checks, sent.into_iter().map(Ok)));
                 }
                 (Intake::Refused, Some(refusal)) => return Err(refusal.into()),
+                (Intake::QueueFull, _) => {
+                    (queue_full, remembered) = (Some(self.full(&known.settings)), Some(known))
+                }
                 (Intake::Refused | Intake::SettingsChanged, _) => {}
             }
         }
         Err(contended().into())
+    }
+
+    fn full(&self, settings: &QueueSettings) -> Error {
+        let limit = settings.attributes.max_stored_bytes.unwrap_or_default();
+        ErrorKind::QuotaExceeded.because(format!(
+            "the queue '{}' is at its own maxStoredBytes of {limit}; drain it, or raise that attribute",
+            self.name
+        ))
+    }
+
+    /// Its stored bytes, and its bytes in memory.
+    async fn holdings(&self) -> Result<[u64; 2]> {
+        let counts = self.store().redis().call("HGET", &[&self.meta_key(), "counts"]).await?;
+        let counts = counts.present().map_or(Ok(Counts::default()), Reply::unpack)?;
+        Ok([counts.stored_bytes(), counts.stored_bytes() - counts.spilled_bytes()])
     }
 
     async fn learn_settings(&self) -> Result<Arc<Known>> {

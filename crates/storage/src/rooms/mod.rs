@@ -165,15 +165,16 @@ impl RoomStore {
             max_session: settings.max_session_seconds.map(|seconds| millis(seconds.get())),
             opens_at: settings.opens_at.map(|time| time.timestamp_millis()),
         };
-        let is_new = if_found(self.describe().await)?.is_none();
-        let _room = self.tenant.reserve(Resource::Rooms, is_new.into()).await?;
+        let old = if_found(self.describe().await)?
+            .map(|room| settings::encode(&room.settings))
+            .transpose()?;
+        let _room = self.tenant.reserve(Resource::Rooms, old.is_none().into()).await?;
+        let encoded = settings::encode(settings)?;
+        let _bytes =
+            self.tenant.reserve_for_settings(old.map(|old| old.len()), encoded.len()).await?;
         let name = self.name.as_str();
-        let args = vec![
-            name.into(),
-            settings::encode(settings)?.into(),
-            to_json(&rules)?.into(),
-            u32::from(replaces).into(),
-        ];
+        let args =
+            vec![name.into(), encoded.into(), to_json(&rules)?.into(), u32::from(replaces).into()];
         self.tenant.adding(Kind::Room, name, self.run(script!("lua/put.lua"), args)).await?.flag()
     }
 

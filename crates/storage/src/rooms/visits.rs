@@ -10,6 +10,7 @@ use usher_domain::{
 };
 
 use super::{RoomStore, fresh_token};
+use crate::tenants::Tier;
 use crate::{
     format::settings,
     redis::{
@@ -152,17 +153,18 @@ impl RoomStore {
         address: Option<&str>,
         claims: bool,
     ) -> Result<Visit> {
-        let _room = match self.tenant.try_reserve(100, Resource::Bytes, VISITOR_BYTES).await? {
-            Ok(room) => room,
-            Err(refusal) => {
-                let state = self.visit(Some(visitor), Purpose::Look).await?.standing.state;
-                return Err(if state == Standing::UNKNOWN.state {
-                    refusal
-                } else {
-                    already_joined()
-                });
-            }
-        };
+        let _room =
+            match self.tenant.try_reserve(Tier::Usual, Resource::Bytes, VISITOR_BYTES).await? {
+                Ok(room) => room,
+                Err(refusal) => {
+                    let state = self.visit(Some(visitor), Purpose::Look).await?.standing.state;
+                    return Err(if state == Standing::UNKNOWN.state {
+                        refusal
+                    } else {
+                        already_joined()
+                    });
+                }
+            };
         let mut argument = rand::random::<[u8; 5]>().to_vec();
         for text in [visitor.as_str(), address.unwrap_or_default()] {
             put_text(&mut argument, text);

@@ -35,6 +35,7 @@ impl SpillUrl {
                 && url.password().is_none()
                 && url.port().is_none()
                 && url.query().is_none()
+                && Path::from_url_path(url.path()).is_ok()
                 && url.fragment().is_none()
         };
         let is_known = |url: &Url| match url.scheme() {

@@ -20,7 +20,7 @@ mod tests;
 mod write;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
@@ -36,7 +36,10 @@ use tokio::{
     sync::Notify,
     time::Instant,
 };
-use usher_domain::{Error, ErrorKind, Result};
+use usher_domain::{
+    Error, ErrorKind, Result,
+    tenants::{TenantId, fair_share},
+};
 
 use self::bucket::Bucket;
 pub use self::{
@@ -51,7 +54,7 @@ pub(crate) use self::{
     pressure::{RELIEF_PATIENCE, Subject},
     read::{slow, with_patience},
 };
-use crate::{OpenError, Store, embedded, redis::reply::Token};
+use crate::{OpenError, Store, TenantStore, embedded, redis::reply::Token};
 
 /// Packing, checksums and TLS have threads of their own, so that they never delay the store's link.
 const THREADS: usize = 2;
@@ -78,11 +81,20 @@ impl StoreDisk {
         Self { dir: store_dir, kept_free: embedded::room_needed(memory_cap) }
     }
 
-    fn would_be_short(&self, bucket: &Bucket, bytes: u64) -> bool {
+    /// `None` if the bucket is elsewhere.
+    fn room_for(&self, bucket: &Bucket) -> Option<u64> {
         let device =
             |path: &Path| path.ancestors().find_map(|path| Some(path.metadata().ok()?.dev()));
-        bucket.folder().is_some_and(|folder| device(&folder) == device(&self.dir))
-            && embedded::free_bytes(&self.dir).is_ok_and(|free| free < self.kept_free + bytes)
+        bucket.folder().filter(|folder| device(folder) == device(&self.dir))?;
+        Some(embedded::free_bytes(&self.dir).ok()?.saturating_sub(self.kept_free))
+    }
+
+    fn would_be_short(&self, bucket: &Bucket, bytes: u64) -> bool {
+        self.room_for(bucket).is_some_and(|room| room < bytes)
+    }
+
+    fn claim(&self) -> String {
+        format!("it must leave {} MiB of its disk for the embedded store", self.kept_free >> 20)
     }
 }
 
@@ -107,7 +119,8 @@ pub(crate) struct Spill {
     /// Why the last probe failed, if it did.
     outage: Mutex<Option<String>>,
     wants_probe: Notify,
-    last_refusal: Mutex<Option<(Error, Instant)>>,
+    /// Why each tenant's last attempt to spill failed, and when.
+    refusals: Mutex<HashMap<TenantId, (Error, Instant)>>,
     /// The addresses of the queues that this server is spilling.
     busy_queues: Mutex<HashSet<String>>,
     pressure: pressure::Pressure,
@@ -141,7 +154,7 @@ impl Spill {
             used: AtomicU64::default(),
             outage: Mutex::default(),
             wants_probe: Notify::new(),
-            last_refusal: Mutex::default(),
+            refusals: Mutex::default(),
             busy_queues: Mutex::default(),
             pressure: pressure::Pressure::default(),
             reader: read::Reader::default(),
@@ -169,43 +182,78 @@ impl Spill {
         unavailable("failed; the server's log says how")
     }
 
-    fn check_room(&self, bytes: u64) -> Result<()> {
-        if self.used.load(Relaxed) + bytes > self.settings.capacity {
-            return Err(unavailable("is full: it holds as much as USHER_SPILL_MB allows"));
+    /// For a tenant that has spilled `held` bytes.
+    fn check_room(&self, held: u64, bytes: u64) -> Result<()> {
+        let (used, disk) = (self.used.load(Relaxed), self.settings.store_disk.as_ref());
+        let allowed = self.settings.capacity.saturating_sub(used);
+        let free = disk
+            .and_then(|disk| disk.room_for(&self.bucket))
+            .map_or(allowed, |room| room.min(allowed));
+        if bytes <= free && held.min(used) + bytes <= fair_share(held.min(used), free, used + free)
+        {
+            return Ok(());
         }
-        self.check_disk(bytes)
+        let bound = disk.filter(|_| free < allowed).map_or(
+            "it holds nearly as much as USHER_SPILL_MB allows".to_owned(),
+            StoreDisk::claim,
+        );
+        Err(unavailable(&format!(
+            "is full, or keeps what is left for tenants that hold less: {bound}"
+        )))
     }
 
     fn check_disk(&self, bytes: u64) -> Result<()> {
         match &self.settings.store_disk {
-            Some(disk) if disk.would_be_short(&self.bucket, bytes) => Err(unavailable(&format!(
-                "is full: it must leave {} MiB of its disk for the embedded store",
-                disk.kept_free >> 20
-            ))),
+            Some(disk) if disk.would_be_short(&self.bucket, bytes) => {
+                Err(unavailable(&format!("is full: {}", disk.claim())))
+            }
             _ => Ok(()),
         }
     }
 
-    /// Logs the outcome of an attempt to spill, if it differs from the last.
-    fn note_attempt(&self, outcome: Result<(), &Error>) {
-        if outcome.is_err_and(|error| error.kind != ErrorKind::SpillUnavailable) {
-            return;
-        }
-        let refusal = outcome.err().map(|error| (error.clone(), Instant::now()));
-        let last = std::mem::replace(&mut *self.last_refusal.lock(), refusal);
-        match (outcome, last) {
-            (Err(error), Some((last, _))) if *error == last => {}
-            (Err(error), _) => tracing::error!(%error, "backlogs are staying in memory"),
-            (Ok(()), Some(_)) => tracing::info!("the spill store takes writes again"),
-            (Ok(()), None) => {}
+    /// Logs the outcome of an attempt to spill, if it differs from the tenant's last.
+    fn note_attempt(&self, tenant: &TenantId, outcome: Result<(), &Error>) {
+        let mut refusals = self.refusals.lock();
+        match outcome {
+            Ok(()) if refusals.remove(tenant).is_some() => {
+                tracing::info!(%tenant, "a tenant's backlogs are being spilled again");
+            }
+            Err(error) if error.kind == ErrorKind::SpillUnavailable => {
+                let last = refusals.insert(tenant.clone(), (error.clone(), Instant::now()));
+                if last.is_none_or(|(last, _)| last != *error) {
+                    tracing::error!(%tenant, %error, "a tenant's backlogs are staying in memory");
+                }
+            }
+            _ => {}
         }
     }
 
-    /// Why nothing can be spilled, if that has been found within this time.
-    fn refusal(&self, within: Duration) -> Option<Error> {
-        let last = self.last_refusal.lock().clone();
-        let last = last.filter(|(_, at)| at.elapsed() < within).map(|(error, _)| error);
-        self.check_up().err().or(last)
+    /// Why nothing of a tenant's can be spilled, if that has been found within this time.
+    fn refusal(&self, tenant: &TenantId, within: Duration) -> Option<Error> {
+        let last =
+            self.refusals.lock().get(tenant).filter(|(_, at)| at.elapsed() < within).cloned();
+        self.check_up().err().or(last.map(|(error, _)| error))
+    }
+
+    fn is_writable(&self) -> bool {
+        self.check_up().is_ok()
+            && self.refusals.lock().values().all(|(_, at)| at.elapsed() >= FAILURE_MEMORY)
+    }
+}
+
+impl TenantStore {
+    pub(crate) fn spill_refusal(&self) -> Option<Error> {
+        self.store.0.spill.get()?.refusal(&self.id, FAILURE_MEMORY)
+    }
+
+    /// Adds to a refusal for lack of memory why spilling could not help, if that is known.
+    pub(crate) fn with_spill_refusal(&self, error: Error) -> Error {
+        match self.spill_refusal() {
+            Some(cause) => {
+                error.kind.because(format!("{cause}. Memory has no room either: {error}"))
+            }
+            None => error,
+        }
     }
 }
 
@@ -219,20 +267,12 @@ impl Store {
         self.0.spill.get().map_or(0, |spill| spill.settings.capacity)
     }
 
-    /// Adds to a refusal for lack of memory why spilling could not help, if that is known.
-    pub(crate) fn with_spill_refusal(&self, error: Error) -> Error {
-        match self.0.spill.get().and_then(|spill| spill.refusal(FAILURE_MEMORY)) {
-            Some(cause) => error.kind.because(format!("{cause}. So {error}")),
-            None => error,
-        }
-    }
-
     /// `None` if the server has no spill store.
     pub fn spill_status(&self) -> Option<SpillStatus> {
         self.0.spill.get().map(|spill| SpillStatus {
             capacity: spill.settings.capacity,
             is_up: spill.check_up().is_ok(),
-            is_writable: spill.refusal(FAILURE_MEMORY).is_none(),
+            is_writable: spill.is_writable(),
             written_bytes: spill.written_bytes.load(Relaxed),
             read_bytes: spill.reader.bytes.load(Relaxed),
             unreadable_reads: spill.reader.unreadable.load(Relaxed),

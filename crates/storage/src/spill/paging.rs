@@ -1,7 +1,7 @@
 //! What is done with listed messages that are paged out: bringing them in, peeking and cancelling.
 
 use futures_util::{StreamExt, stream};
-use usher_domain::{Result, limits::MIB, queues::Message};
+use usher_domain::{Result, queues::Message};
 use uuid::Uuid;
 
 use super::read::with_patience;
@@ -24,8 +24,9 @@ use crate::{
     },
 };
 
-/// A queue with less than this in memory may always page in, so that no other can keep it from draining.
-const LITTLE_MEMORY: u64 = MIB as u64;
+/// A queue whose consumers hold fewer messages than this may always page in, so that nothing else
+/// can keep it from draining.
+const FEW_HELD: u64 = 2000;
 /// As in `queues/lua/peek.lua`.
 const SPOTS_PER_ENTRY: u64 = 256;
 
@@ -82,14 +83,18 @@ impl QueueStore {
     }
 
     async fn page_in_next(&self) -> Result<()> {
-        let [entries, memory] =
+        let [entries, held] =
             self.run(script!("lua/next_pages.lua"), Vec::new()).await?.fields()?;
         let mut entries: Vec<PageEntry> = entries.rows(|[entry]| entry.unpack())?;
         // The object of a page that is all cancelled may be gone. It is dropped when it is first.
         entries.truncate(entries.iter().take_while(|entry| entry.count > 0).count());
         let messages: u64 = entries.iter().map(|entry| u64::from(entry.count)).sum();
-        let needed = if memory.int::<u64>()? < LITTLE_MEMORY { 0 } else { messages };
-        let _room = self.tenant().reserve_to_drain(needed * u64::from(OVERHEAD_BYTES)).await?;
+        let _room = match held.int::<u64>()? {
+            ..FEW_HELD => None,
+            _ => {
+                Some(self.tenant().reserve_to_page_in(messages * u64::from(OVERHEAD_BYTES)).await?)
+            }
+        };
 
         let reads =
             entries.iter().map(|entry| self.read_page(entry.location(), Some(entry.first_entry)));

@@ -17,7 +17,7 @@ use usher_domain::{Result, tenants::TenantId};
 
 use super::Spill;
 use crate::{
-    Partition, Store, Work,
+    Partition, Store, TenantStore, Work,
     keys::{self, Kind},
     queues::QueueStore,
     redis::script::script,
@@ -91,10 +91,9 @@ pub struct Shortage {
 pub struct Survey {
     /// The counted bytes to free.
     pub excess: u64,
-    /// The memory that one tenant has, to which the sizes of objects are fitted.
-    pub allowance: u64,
-    /// Those that hold the most come first.
-    pub queues: Vec<QueueStore>,
+    /// Those that hold the most come first, each with the memory to which its objects are to be fitted.
+    /// That is what one tenant has; or, so that many small backlogs can spill too, less when calls are waiting.
+    pub queues: Vec<(QueueStore, u64)>,
 }
 
 fn percent(bytes: u64, percent: u64) -> u64 {
@@ -130,14 +129,14 @@ impl Shortage {
             if is_short { used.saturating_sub(percent(limit, stop)) } else { 0 }
         };
         let (mut survey, mut is_eligible) = (Survey::default(), [true; 256]);
-        match &self.subject {
+        let allowance = match &self.subject {
             Subject::Tenant(id) => {
                 let (used, limit) = self.store.tenant(id.clone()).memory().await?;
-                (survey.excess, survey.allowance) = (excess(used, limit, TENANT_MARKS), limit);
+                survey.excess = excess(used, limit, TENANT_MARKS);
+                limit
             }
             Subject::Store => {
                 let redis = self.store.redis();
-                survey.allowance = redis.memory_cap().unwrap_or_default() / 4;
                 for primary in redis.primaries().unwrap_or_default() {
                     let vitals = primary.fresh_vitals().await;
                     let own = excess(vitals.memory_used, vitals.memory_cap, STORE_MARKS);
@@ -148,16 +147,21 @@ impl Shortage {
                             !owner.is_ok_and(|owner| owner.address == primary.address);
                     }
                 }
+                redis.memory_cap().unwrap_or_default() / 4
             }
-        }
+        };
         if survey.excess > 0 {
+            let is_urgent = self.news.receiver_count() > 0;
             survey.queues = self.largest_queues(&is_eligible).await?;
+            for (_, bytes) in &mut survey.queues {
+                *bytes = if is_urgent { allowance.min(8 * *bytes) } else { allowance };
+            }
         }
         Ok(survey)
     }
 
     /// A partition that is away is left out, so that one shard cannot stop the others.
-    async fn largest_queues(&self, is_eligible: &[bool; 256]) -> Result<Vec<QueueStore>> {
+    async fn largest_queues(&self, is_eligible: &[bool; 256]) -> Result<Vec<(QueueStore, u64)>> {
         let prefix = match &self.subject {
             Subject::Tenant(id) => Kind::Queue.address(id, ""),
             Subject::Store => String::new(),
@@ -175,9 +179,9 @@ impl Shortage {
         }
         ranked.sort_unstable();
         let mut queues = Vec::new();
-        for (_, address) in ranked {
+        for (Reverse(bytes), address) in ranked {
             if let (_, Work::Queue(queue)) = self.store.work_at(&address)? {
-                queues.push(queue);
+                queues.push((queue, bytes));
             }
         }
         Ok(queues)
@@ -212,7 +216,7 @@ impl Store {
         }
     }
 
-    pub(crate) fn is_any_primary_over(&self, percent_of_cap: u64) -> bool {
+    fn is_any_primary_over(&self, percent_of_cap: u64) -> bool {
         self.redis().primaries().iter().flatten().map(|primary| primary.vitals()).any(|vitals| {
             vitals.memory_cap > 0 && vitals.memory_used > percent(vitals.memory_cap, percent_of_cap)
         })
@@ -228,29 +232,6 @@ impl Store {
     fn report_shortage(&self, subject: Subject) -> Option<watch::Receiver<News>> {
         let spill = self.0.spill.get().filter(|spill| spill.settings.capacity > 0)?;
         Some(spill.pressure.report(subject))
-    }
-
-    /// Waits for the reaper to free memory, and returns whether another try is worthwhile.
-    pub(crate) async fn await_relief(&self, subject: Subject, deadline: Instant) -> bool {
-        let asked_at = Instant::now();
-        let Some(mut news) = self.report_shortage(subject) else { return false };
-        if self.spill().is_ok_and(|spill| spill.refusal(BETWEEN_ATTEMPTS).is_some()) {
-            return false;
-        }
-        let relief = async {
-            while news.changed().await.is_ok() {
-                match *news.borrow_and_update() {
-                    News::MemoryWasFreed => break,
-                    News::RoundEnded { began_at, has_hope } if began_at >= asked_at => {
-                        return has_hope;
-                    }
-                    _ => {}
-                }
-            }
-            true
-        };
-        let relief = self.draining().run_until_cancelled(timeout_at(deadline, relief));
-        asked_at < deadline && relief.await == Some(Ok(true))
     }
 
     /// The bytes of all objects.
@@ -273,5 +254,31 @@ impl Store {
         let [total, queues] = reply.await?.fields()?;
         let queues = queues.rows(|[address, bytes]| Ok((Reverse(bytes.int()?), address.parse()?)));
         Ok((total.int()?, queues?))
+    }
+}
+
+impl TenantStore {
+    /// Waits for the reaper to free memory, and returns whether another try is worthwhile.
+    pub(crate) async fn await_relief(&self, subject: Subject, deadline: Instant) -> bool {
+        let asked_at = Instant::now();
+        let Some(mut news) = self.store.report_shortage(subject) else { return false };
+        if self.store.spill().is_ok_and(|spill| spill.refusal(&self.id, BETWEEN_ATTEMPTS).is_some())
+        {
+            return false;
+        }
+        let relief = async {
+            while news.changed().await.is_ok() {
+                match *news.borrow_and_update() {
+                    News::MemoryWasFreed => break,
+                    News::RoundEnded { began_at, has_hope } if began_at >= asked_at => {
+                        return has_hope;
+                    }
+                    _ => {}
+                }
+            }
+            true
+        };
+        let relief = self.store.draining().run_until_cancelled(timeout_at(deadline, relief));
+        asked_at < deadline && relief.await == Some(Ok(true))
     }
 }

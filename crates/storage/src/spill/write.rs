@@ -139,7 +139,7 @@ impl Drop for Spiller {
 }
 
 impl QueueStore {
-    /// Writes up to an object of listed messages, and one of others. See `Survey::allowance`.
+    /// Writes up to an object of listed messages, and one of others. See `Survey::queues`.
     pub async fn spill(&self, allowance: u64) -> Result<Spilled> {
         let spill = self.store().spill()?;
         spill.check_up()?;
@@ -286,7 +286,7 @@ impl Spiller {
     /// Returns where each page is.
     async fn write(&self, plan: &Plan) -> Result<Vec<Location>> {
         let write = async {
-            self.spill.check_room(plan.bytes)?;
+            self.spill.check_room(self.queue.tenant().spilled_bytes(), plan.bytes)?;
             let mut draft = Draft::new();
             for entries in &plan.pages {
                 draft.add(&self.read_slots(entries).await?);
@@ -294,7 +294,7 @@ impl Spiller {
             self.queue.write(&mut draft, &self.spill.server).await.map(|()| draft.locations)
         };
         let outcome = write.await;
-        self.spill.note_attempt(outcome.as_ref().map(drop));
+        self.spill.note_attempt(self.queue.tenant().id(), outcome.as_ref().map(drop));
         outcome
     }
 

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::KEYS_PER_TENANT,
-    tenants::{Key, KeyId, Label, Reach, Rights, Scope, TenantId},
+    tenants::{Key, KeyId, Label, Reach, Resource, Rights, Scope, TenantId},
 };
 
+use super::Tier;
 use crate::{
     Patience, Store, TenantStore, keys,
     redis::{
@@ -17,6 +18,15 @@ use crate::{
         script::script,
     },
 };
+
+/// What the store needs for a key besides its record.
+const KEY_BYTES: u64 = 250;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Maker {
+    Admin,
+    Tenant,
+}
 
 #[derive(Debug, Clone)]
 pub struct KeyRecord {
@@ -31,6 +41,9 @@ pub struct KeyRecord {
 struct StoredKey {
     tenant: TenantId,
     key: StoredRecord,
+    /// Toward the tenant's bytes.
+    #[serde(default)]
+    counted: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,11 +76,11 @@ pub struct Credential {
 }
 
 impl KeyRecord {
-    pub(super) fn stored_for(&self, tenant: &TenantId) -> Result<String> {
+    pub(super) fn stored_for(&self, tenant: &TenantId, counted: u64) -> Result<String> {
         let Self { id, name, rights: Rights { scopes, queues, topics, expires_at }, secret_hash } =
             self.clone();
         let key = StoredRecord { id, name, scopes, secret_hash, queues, topics, expires_at };
-        to_json(&StoredKey { tenant: tenant.clone(), key })
+        to_json(&StoredKey { tenant: tenant.clone(), key, counted })
     }
 
     fn shown(self, created_at: DateTime<Utc>) -> Key {
@@ -80,20 +93,25 @@ impl Store {
         let args = vec![keys::API_KEYS.into(), id.as_str().into()];
         let stored = self.redis().call_with("HGET", args, patience).await?;
         let Some(stored) = stored.present() else { return Ok(None) };
-        let StoredKey { tenant, key } = stored.json()?;
+        let StoredKey { tenant, key, .. } = stored.json()?;
         let profile = self.tenant(tenant.clone()).find_profile(patience).await?;
         Ok(profile.map(|profile| Credential {
             key: key.into(),
             tenant,
-            tenant_is_active: profile.is_active,
+            tenant_is_active: profile.tenant.is_active,
         }))
     }
 }
 
 impl TenantStore {
-    pub async fn add_key(&self, key: KeyRecord) -> Result<Key> {
+    /// One that the admin makes counts toward no limit on bytes.
+    pub async fn add_key(&self, key: KeyRecord, maker: Maker) -> Result<Key> {
+        let size = KEY_BYTES + key.stored_for(&self.id, 0)?.len() as u64;
+        let counted = if maker == Maker::Tenant { size } else { 0 };
+        let _room = self.try_reserve(Tier::Draining, Resource::Bytes, counted).await??;
         let limit = KEYS_PER_TENANT as u32;
-        let args = vec![key.id.as_str().into(), key.stored_for(&self.id)?.into(), limit.into()];
+        let args =
+            vec![key.id.as_str().into(), key.stored_for(&self.id, counted)?.into(), limit.into()];
         match self.run(script!("lua/add_key.lua"), args).await?.int()? {
             0 => Err(ErrorKind::LimitReached
                 .because(format!("a tenant may have {limit} keys; revoke one first"))),

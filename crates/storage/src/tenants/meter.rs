@@ -1,68 +1,72 @@
-//! Holds a tenant to its limits.
+//! Keeps track of what a tenant uses. `quota.rs` and `pace.rs` hold it to its limits with this.
 //!
 //! Usage is spread over 256 partitions, too many to read for each call. A server reads them all,
-//! and then lets in up to an eighth of the headroom that it saw before it looks again. Near a
-//! limit that is nothing, so there it looks each time, and it never refuses without looking. One
-//! server is therefore exact, while each further one may add the eighth that it last saw.
+//! and then lets in a part of the headroom that it saw before it looks again. Near a limit that is
+//! nothing, so there it looks each time, and it never refuses without looking. One server is
+//! therefore exact, while each further one may add the part that it last saw.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, future::try_join_all, stream::FuturesUnordered};
+use futures_util::{StreamExt, TryStreamExt, stream, stream::FuturesUnordered};
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use usher_domain::{
-    ErrorKind, Result,
+    Result,
     limits::MIB,
-    tenants::{Capacity, Limits, Resource, TenantId, Usage},
+    tenants::{Capacity, Resource, Tenant, TenantId, Usage},
 };
 
-use super::Remembered;
+use super::{Profile, Remembered, pace::Pace};
 use crate::{
-    Partition, TenantStore, keys,
+    Partition, Store, TenantStore, keys,
     redis::{
-        connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, memory_full, unanswered},
+        connection::{COMMAND_TIMEOUT, OUTER_TIMEOUT, unanswered},
         reply::Reply,
+        script::script,
     },
-    spill::{RELIEF_PATIENCE, Subject},
 };
 
+/// The part of the headroom that may be let in, while a reading is this fresh and after. The second
+/// spares a quiet tenant a reading for each send.
 const READING_FRESH_FOR: Duration = Duration::from_secs(10);
+const SHARES_OF_HEADROOM: (u64, u64) = (8, 1024);
+/// A tenant that is being spilled stays close to its limit on memory however much it sends, and an
+/// eighth of that headroom may be less than its calls under way. So it gets half, up to this.
+const MEMORY_STRIDE: u64 = 12 * MIB as u64;
 /// Keeps a tenant that hammers at its limit from keeping the store busy with readings. One that
 /// has added `WORTH_A_READING` since the last has paid for the next, and does not wait.
 const READING_INTERVAL: Duration = Duration::from_millis(25);
 const WORTH_A_READING: u64 = MIB as u64;
 /// How long after the first partition's answer the others' are awaited.
 const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
-const SHARE_OF_HEADROOM: u64 = 8;
-/// A tenant that is being spilled stays close to its limit on memory however much it sends, and an
-/// eighth of that headroom may be less than its calls under way. So it gets half, up to this.
-const MEMORY_STRIDE: u64 = 12 * MIB as u64;
-/// Of `maxMemoryBytes`, and of a primary's cap.
-const PERCENT_TO_DRAIN: u64 = 125;
-const STORE_PERCENT_TO_DRAIN: u64 = 110;
+const WARNING_PERCENT: u64 = 80;
+const WARNING_INTERVAL: Duration = Duration::from_secs(600);
+/// Of a usage hash, in the order in which `amounts_in` takes them.
+const FIELDS: [&str; 6] = ["bytes", "settings", "spilled", "queues", "rooms", "locks"];
+const TENANTS_PER_SCRIPT: usize = 250;
 
-type Amounts = [u64; Resource::ALL.len()];
+/// By `Resource`.
+pub(super) type Amounts = [u64; Resource::ALL.len()];
 
 #[derive(Default)]
 pub struct Meters(RwLock<HashMap<TenantId, Arc<Meter>>>);
 
 #[derive(Default)]
-struct Meter {
+pub(super) struct Meter {
     state: Mutex<State>,
     /// What each partition last said. Its lock allows one reading at a time.
     shares: tokio::sync::Mutex<HashMap<Partition, Amounts>>,
+    pub pace: Pace,
 }
 
 #[derive(Default)]
 struct State {
-    limits: Option<Remembered<Limits>>,
+    profile: Option<Remembered<Arc<Profile>>>,
     reading: Option<Reading>,
     /// Both only ever rise; the difference is what calls under way may be adding.
     reserved: Amounts,
     finished: Amounts,
-    waits: u32,
-    /// Requests that were not yet paid off at this time, at the tenant's rate.
-    request_debt: Option<(f64, Instant)>,
+    warned_at: [Option<Instant>; Resource::ALL.len()],
 }
 
 #[derive(Clone, Copy)]
@@ -77,13 +81,7 @@ struct Reading {
 pub struct Reservation(Arc<Meter>, Amounts);
 
 impl Reservation {
-    fn of(meter: Arc<Meter>, resource: Resource, amount: u64) -> Self {
-        let mut amounts = Amounts::default();
-        amounts[resource as usize] = amount;
-        Self(meter, amounts)
-    }
-
-    fn and(mut self, mut other: Self) -> Self {
+    pub(super) fn and(mut self, mut other: Self) -> Self {
         self.1 = total([&self.1, &std::mem::take(&mut other.1)]);
         self
     }
@@ -96,212 +94,135 @@ impl Drop for Reservation {
     }
 }
 
-/// One of the tenant's parked calls on this server.
-pub struct Wait(Arc<Meter>);
-
-impl Drop for Wait {
-    fn drop(&mut self) {
-        self.0.state.lock().waits -= 1;
-    }
-}
-
-impl State {
+impl Meter {
     /// Any reading that began after `asked_at` is trusted for all the headroom that it shows.
-    fn admit(&mut self, resource: Resource, amount: u64, limit: u64, asked_at: Instant) -> bool {
-        let (Some(reading), at) = (self.reading, resource as usize) else { return false };
-        let headroom = limit.saturating_sub(reading.used[at]);
-        let allowance = match reading.began_at {
-            began_at if began_at >= asked_at => headroom,
-            began_at if began_at.elapsed() >= READING_FRESH_FOR => 0,
-            _ if resource == Resource::Memory => {
-                (headroom / SHARE_OF_HEADROOM).max(MEMORY_STRIDE.min(headroom / 2))
-            }
-            _ => headroom / SHARE_OF_HEADROOM,
-        };
-        let fits = self.reserved[at] - reading.finished[at] + amount <= allowance;
-        self.reserved[at] += if fits { amount } else { 0 };
-        fits
+    /// `limit` is given what that reading has in use.
+    pub fn admit(
+        self: &Arc<Self>,
+        (resource, amount): (Resource, u64),
+        limit: impl FnOnce(u64) -> u64,
+        asked_at: Instant,
+    ) -> Option<Reservation> {
+        let (mut amounts, at) = (Amounts::default(), resource as usize);
+        amounts[at] = amount;
+        if amount > 0 {
+            let (state, (while_fresh, after)) = (&mut *self.state.lock(), SHARES_OF_HEADROOM);
+            let reading = state.reading?;
+            let headroom = limit(reading.used[at]).saturating_sub(reading.used[at]);
+            let allowance = match reading.began_at {
+                began_at if began_at >= asked_at => headroom,
+                began_at if began_at.elapsed() >= READING_FRESH_FOR => headroom / after,
+                _ if resource == Resource::Memory => {
+                    (headroom / while_fresh).max(MEMORY_STRIDE.min(headroom / 2))
+                }
+                _ => headroom / while_fresh,
+            };
+            (state.reserved[at] - reading.finished[at] + amount <= allowance).then_some(())?;
+            state.reserved[at] += amount;
+        }
+        Some(Reservation(self.clone(), amounts))
+    }
+
+    /// As it was last read.
+    pub fn used(&self) -> Amounts {
+        self.state.lock().reading.map(|reading| reading.used).unwrap_or_default()
     }
 }
 
-impl TenantStore {
-    /// Counts one request toward the tenant's rate on this server. A second's worth may come at once.
-    pub async fn count_request(&self) -> Result<()> {
-        let (meter, now) = (self.meter(), Instant::now());
-        let rate = f64::from(self.limits(&meter).await?.requests_per_second.get());
-        let mut state = meter.state.lock();
-        let owed = state
-            .request_debt
-            .map_or(0.0, |(debt, at)| (debt.min(rate) - rate * (now - at).as_secs_f64()).max(0.0));
-        if owed + 1.0 > rate {
-            return Err(
-                ErrorKind::RateLimited.because(self.how_to_raise("requestsPerSecond", rate as u64))
-            );
-        }
-        state.request_debt = Some((owed + 1.0, now));
-        Ok(())
+impl Store {
+    pub(super) fn capacity(&self) -> Capacity {
+        Capacity { memory: self.redis().memory_cap(), spill: self.spill_capacity() }
     }
 
-    pub(crate) async fn begin_wait(&self) -> Result<Wait> {
-        let meter = self.meter();
-        let limit = self.limits(&meter).await?.max_waits.get();
-        let mut state = meter.state.lock();
-        if state.waits >= limit {
-            return Err(ErrorKind::RateLimited.because(self.how_to_raise("maxWaits", limit.into())));
-        }
-        state.waits += 1;
-        Ok(Wait(meter.clone()))
-    }
-
-    pub(crate) async fn reserve(&self, resource: Resource, amount: u64) -> Result<Reservation> {
-        self.try_reserve(100, resource, amount).await?
-    }
-
-    /// Reserves within `percent` of the limit. The inner error is the refusal, for callers that
-    /// can still do something without the reservation.
-    pub(crate) async fn try_reserve(
-        &self,
-        percent: u64,
-        resource: Resource,
-        amount: u64,
-    ) -> Result<Result<Reservation>> {
-        match (self.reserve_now(percent, resource, amount).await?, resource) {
-            // What is added goes to memory first.
-            (Ok(stored), Resource::Bytes) => {
-                Ok(self.reserve_memory(percent, amount).await?.map(|memory| stored.and(memory)))
-            }
-            (outcome, _) => Ok(outcome),
-        }
-    }
-
-    /// For work that brings some of a spilled backlog into memory in order to get rid of it. It may
-    /// go further than a send, or a full tenant could never drain, but not without bound.
-    pub(crate) async fn reserve_to_drain(&self, bytes: u64) -> Result<Option<Reservation>> {
-        if bytes == 0 {
-            return Ok(None);
-        } else if self.store.is_any_primary_over(STORE_PERCENT_TO_DRAIN) {
-            return Err(memory_full());
-        }
-        let limit = self.limit(&self.meter(), Resource::Memory).await?;
-        self.reserve_memory(PERCENT_TO_DRAIN, bytes.min(limit / 8)).await?.map(Some)
-    }
-
-    /// If it does not fit, this waits for the reaper to spill.
-    async fn reserve_memory(&self, percent: u64, amount: u64) -> Result<Result<Reservation>> {
-        let (deadline, mut has_hope) = (Instant::now() + RELIEF_PATIENCE, true);
-        loop {
-            match self.reserve_now(percent, Resource::Memory, amount).await? {
-                Err(_) if has_hope && self.store.spill_capacity() > 0 => {
-                    let subject = Subject::Tenant(self.id.clone());
-                    has_hope = Box::pin(self.store.await_relief(subject, deadline)).await;
-                }
-                outcome => return Ok(outcome.map_err(|error| self.store.with_spill_refusal(error))),
-            }
-        }
-    }
-
-    async fn reserve_now(
-        &self,
-        percent: u64,
-        resource: Resource,
-        amount: u64,
-    ) -> Result<Result<Reservation>> {
-        let meter = self.meter();
-        let stated = self.limit(&meter, resource).await?;
-        let limit = stated.saturating_mul(percent) / 100;
-        // Calls that are under way may be counted twice, so a near miss is worth another look.
-        let give_up_at = Instant::now() + COMMAND_TIMEOUT;
-        while Instant::now() < give_up_at {
-            let asked_at = Instant::now();
-            if amount == 0 || meter.state.lock().admit(resource, amount, limit, asked_at) {
-                return Ok(Ok(Reservation::of(meter, resource, amount)));
-            }
-            let used = Box::pin(self.read_after(&meter, asked_at)).await?;
-            let memory_limit = self.limit(&meter, Resource::Memory).await?;
-            self.store.watch_tenant(&self.id, used[Resource::Memory as usize], memory_limit);
-            if meter.state.lock().admit(resource, amount, limit, asked_at) {
-                return Ok(Ok(Reservation::of(meter, resource, amount)));
-            } else if used[resource as usize] + amount > limit {
-                break;
-            }
-        }
-        Ok(Err(ErrorKind::QuotaExceeded.because(self.how_to_raise(resource.limit_name(), stated))))
-    }
-
-    /// What the tenant has in memory now, and its limit.
-    pub(crate) async fn memory(&self) -> Result<(u64, u64)> {
-        let meter = self.meter();
-        let limit = self.limit(&meter, Resource::Memory).await?;
-        Ok((self.read_after(&meter, Instant::now()).await?[Resource::Memory as usize], limit))
-    }
-
-    pub async fn usage(&self) -> Result<Usage> {
-        let shares = try_join_all(Partition::all().map(|partition| self.read_share(partition)));
-        let [stored_bytes, queues, rooms, locks, memory_bytes] = total(&shares.await?);
-        let meter = self.meter();
-        let max_stored_bytes = self.limit(&meter, Resource::Bytes).await?;
-        let max_memory_bytes = self.limit(&meter, Resource::Memory).await?;
-        let waits = meter.state.lock().waits;
-        Ok(Usage {
+    fn usage_from(&self, profile: &Profile, shares: Amounts, waits: u32) -> Usage {
+        let [stored_bytes, queues, rooms, locks, memory_bytes] = with_keys(shares, profile);
+        let limit = |resource| profile.tenant.limits.of(resource, self.capacity());
+        Usage {
             queues,
             rooms,
             locks,
             stored_bytes,
-            max_stored_bytes,
+            max_stored_bytes: limit(Resource::Bytes),
             memory_bytes,
-            max_memory_bytes,
+            max_memory_bytes: limit(Resource::Memory),
             waits,
-        })
+        }
     }
 
-    async fn limit(&self, meter: &Meter, resource: Resource) -> Result<u64> {
-        let (memory, spill) = (self.store.redis().memory_cap(), self.store.spill_capacity());
-        Ok(self.limits(meter).await?.of(resource, Capacity { memory, spill }))
+    /// The usage of many tenants, with a script for each partition rather than a command for each share.
+    pub(super) async fn usages(&self, profiles: Vec<Profile>) -> Result<Vec<(Tenant, Usage)>> {
+        let mut sums = vec![Amounts::default(); profiles.len()];
+        for (profiles, sums) in
+            profiles.chunks(TENANTS_PER_SCRIPT).zip(sums.chunks_mut(TENANTS_PER_SCRIPT))
+        {
+            let reads = Partition::all().map(|partition| {
+                let keys =
+                    profiles.iter().map(|one| keys::usage(&one.tenant.tenant_id, partition).into());
+                self.redis().run(
+                    script!("lua/usages.lua"),
+                    keys.collect(),
+                    FIELDS.map(Into::into).into(),
+                )
+            });
+            let mut replies = stream::iter(reads).buffer_unordered(4);
+            while let Some(reply) = replies.try_next().await? {
+                for (at, share) in
+                    reply.rows(|[at, share]| Ok((at.int::<usize>()?, amounts_in(share)?)))?
+                {
+                    sums.get_mut(at).into_iter().for_each(|sum| *sum = total([&*sum, &share]));
+                }
+            }
+        }
+        let usage = |(profile, sum)| {
+            let usage = self.usage_from(&profile, sum, 0);
+            (profile.tenant, usage)
+        };
+        Ok(profiles.into_iter().zip(sums).map(usage).collect())
+    }
+}
+
+impl TenantStore {
+    pub async fn usage(&self) -> Result<Usage> {
+        let meter = self.meter();
+        let profile = self.remembered_profile(&meter).await?;
+        let shares = self.read_partitions(|partition| self.read_share(partition)).await?;
+        Ok(self.store.usage_from(&profile, total(&shares), meter.pace.waits()))
     }
 
     /// So that this server obeys a change at once.
-    pub(super) fn forget_limits(&self) {
-        self.meter().state.lock().limits = None;
+    pub(super) fn forget_profile(&self) {
+        self.meter().state.lock().profile = None;
     }
 
     pub(super) fn forget_meter(&self) {
         self.store.0.meters.0.write().remove(&self.id);
     }
 
-    fn how_to_raise(&self, name: &str, limit: u64) -> String {
-        format!(
-            "this tenant is at its limit {name} of {limit}; an admin can raise it with \
-             PATCH /admin/tenants/{} {{\"limits\": {{\"{name}\": …}}}}",
-            self.id
-        )
-    }
-
-    fn meter(&self) -> Arc<Meter> {
+    pub(super) fn meter(&self) -> Arc<Meter> {
         let meters = &self.store.0.meters.0;
         let known = meters.read().get(&self.id).cloned();
         known.unwrap_or_else(|| meters.write().entry(self.id.clone()).or_default().clone())
     }
 
-    async fn limits(&self, meter: &Meter) -> Result<Limits> {
-        let last = meter.state.lock().limits.clone();
-        if let Some(limits) = last.as_ref().filter(|limits| limits.is_fresh()) {
-            return Ok(limits.value);
+    pub(super) async fn remembered_profile(&self, meter: &Meter) -> Result<Arc<Profile>> {
+        let last = meter.state.lock().profile.clone();
+        if let Some(profile) = last.as_ref().filter(|profile| profile.is_fresh()) {
+            return Ok(profile.value.clone());
         }
-        let read =
-            async |patience| Ok(self.find_profile(patience).await?.map(|tenant| tenant.limits));
-        let Some(limits) = Remembered::refresh(last, read).await? else {
+        let read = async |patience| Ok(self.find_profile(patience).await?.map(Arc::new));
+        let Some(profile) = Remembered::refresh(&self.store, last, read).await? else {
             self.forget_meter();
             return Err(self.not_found());
         };
-        let kept = &mut meter.state.lock().limits;
-        if kept.as_ref().is_none_or(|kept| kept.read_at < limits.read_at) {
-            *kept = Some(limits.clone());
+        let kept = &mut meter.state.lock().profile;
+        if kept.as_ref().is_none_or(|kept| kept.read_at < profile.read_at) {
+            *kept = Some(profile.clone());
         }
-        Ok(limits.value)
+        Ok(profile.value)
     }
 
     /// Calls that ask together share one reading.
-    async fn read_after(&self, meter: &Meter, asked_at: Instant) -> Result<Amounts> {
+    pub(super) async fn read_after(&self, meter: &Meter, asked_at: Instant) -> Result<Amounts> {
         let mut shares = meter.shares.lock().await;
         let State { reading: last, reserved, .. } = *meter.state.lock();
         let added_since = |reading: Reading| {
@@ -319,10 +240,31 @@ impl TenantStore {
             _ => {}
         }
         let (began_at, finished) = (Instant::now(), meter.state.lock().finished);
-        self.refresh(&mut shares).await?;
-        let used = total(shares.values());
+        let (outcome, ()) =
+            tokio::join!(self.refresh(&mut shares), self.store.redis().refresh_memory());
+        let profile = outcome.and(self.remembered_profile(meter).await)?;
+        let used = with_keys(total(shares.values()), &profile);
         meter.state.lock().reading = Some(Reading { began_at, used, finished });
+        self.warn_if_near_a_limit(meter, &profile.tenant, used);
         Ok(used)
+    }
+
+    fn warn_if_near_a_limit(&self, meter: &Meter, tenant: &Tenant, used: Amounts) {
+        for (resource, used) in Resource::ALL.into_iter().zip(used) {
+            let (limit, name) =
+                (tenant.limits.of(resource, self.store.capacity()), resource.limit_name());
+            let warned_at = &mut meter.state.lock().warned_at[resource as usize];
+            if used > 0
+                && used.saturating_mul(100) >= limit.saturating_mul(WARNING_PERCENT)
+                && warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL)
+            {
+                *warned_at = Some(Instant::now());
+                tracing::warn!(
+                    tenant = %self.id, name = tenant.name.as_str(), used, limit,
+                    "a tenant has reached {WARNING_PERCENT}% of its {name}"
+                );
+            }
+        }
     }
 
     /// A partition that is away keeps its last share, so that one shard cannot stop the others.
@@ -347,17 +289,22 @@ impl TenantStore {
 
     async fn read_share(&self, partition: Partition) -> Result<Amounts> {
         let key = keys::usage(&self.id, partition);
-        let words = [&key, "bytes", "settings", "spilled", "queues", "rooms", "locks"];
-        amounts_in(self.store.redis().call("HMGET", &words).await?)
+        amounts_in(
+            self.store.redis().call("HMGET", &[&[key.as_str()], &FIELDS[..]].concat()).await?,
+        )
     }
 }
 
-/// Of the fields that `read_share` asks for.
-pub(super) fn amounts_in(share: Reply) -> Result<Amounts> {
+fn amounts_in(share: Reply) -> Result<Amounts> {
     let fields = share.fields::<6>()?.map(|field| field.present().map_or(Ok(0), Reply::int::<u64>));
     let [bytes, settings, spilled, queues, rooms, locks] = fields;
     let bytes = bytes? + settings?;
     Ok([bytes, queues?, rooms?, locks?, bytes.saturating_sub(spilled?)])
+}
+
+/// Keys are in no partition.
+fn with_keys(shares: Amounts, profile: &Profile) -> Amounts {
+    total([&shares, &[profile.key_bytes, 0, 0, 0, profile.key_bytes]])
 }
 
 fn total<'a>(shares: impl IntoIterator<Item = &'a Amounts>) -> Amounts {

@@ -2,8 +2,11 @@
 
 mod api_keys;
 mod meter;
+mod pace;
+mod quota;
 mod remembered;
 mod removal;
+mod replies;
 
 use std::collections::BTreeMap;
 
@@ -11,13 +14,20 @@ use futures_util::future::try_join_all;
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::{PageLimit, PageOffset},
-    tenants::{Label, LimitChanges, NewTenant, Tenant, TenantChanges, TenantId},
+    tenants::{Label, LimitChanges, NewTenant, Tenant, TenantChanges, TenantId, Usage},
 };
 
-pub(crate) use self::meter::{Meters, Reservation};
 pub use self::{
-    api_keys::{Credential, KeyRecord},
+    api_keys::{Credential, KeyRecord, Maker},
     remembered::Remembered,
+    replies::ReplyRoom,
+};
+pub(crate) use self::{
+    meter::{Meters, Reservation},
+    pace::COMMANDS_PER_REQUEST,
+    quota::Tier,
+    remembered::Edition,
+    replies::{ReplyBudget, no_room},
 };
 use crate::{
     Patience, Store, TenantStore, keys,
@@ -31,6 +41,12 @@ use crate::{
 const LIMIT_PREFIX: &str = "limit:";
 /// Random ids collide about once in 10^12 tries for each existing tenant.
 const ID_ATTEMPTS: usize = 5;
+
+struct Profile {
+    tenant: Tenant,
+    /// What the keys that it has made for itself count as.
+    key_bytes: u64,
+}
 
 fn name_taken(name: &Label) -> Error {
     ErrorKind::TenantExists.because(format!("name: a tenant named '{name}' already exists"))
@@ -59,7 +75,7 @@ impl Store {
                 new.name.folded().into(),
                 to_json(&new.description)?.into(),
                 first_key.id.as_str().into(),
-                first_key.stored_for(&tenant.id)?.into(),
+                first_key.stored_for(&tenant.id, 0)?.into(),
             ];
             args.extend(limit_fields(new.limits)?);
             match tenant.run(script!("lua/create.lua"), args).await?.parse::<String>()?.as_str() {
@@ -79,20 +95,32 @@ impl Store {
     ) -> Result<(Vec<Tenant>, u64)> {
         let [first, last] = [offset.get(), offset.get() + limit.get() - 1].map(|n| n.to_string());
         let total = self.redis().call("ZCARD", &[keys::TENANTS]).await?.int()?;
-        let ids = self.redis().call("ZRANGE", &[keys::TENANTS, &first, &last]).await?;
+        Ok((
+            self.profiles(&first, &last).await?.into_iter().map(|profile| profile.tenant).collect(),
+            total,
+        ))
+    }
+
+    pub(crate) async fn all_usage(&self) -> Result<Vec<(Tenant, Usage)>> {
+        self.usages(self.profiles("0", "-1").await?).await
+    }
+
+    /// From one rank to another.
+    async fn profiles(&self, first: &str, last: &str) -> Result<Vec<Profile>> {
+        let ids = self.redis().call("ZRANGE", &[keys::TENANTS, first, last]).await?;
         let tenants = ids.rows(|[id]| Ok(self.tenant(id.parse::<TenantId>()?)))?;
         let profiles =
             try_join_all(tenants.iter().map(|tenant| tenant.find_profile(Patience::Usual))).await?;
-        Ok((profiles.into_iter().flatten().collect(), total))
+        Ok(profiles.into_iter().flatten().collect())
     }
 }
 
 impl TenantStore {
     pub async fn profile(&self) -> Result<Tenant> {
-        self.find_profile(Patience::Usual).await?.ok_or_else(|| self.not_found())
+        Ok(self.find_profile(Patience::Usual).await?.ok_or_else(|| self.not_found())?.tenant)
     }
 
-    async fn find_profile(&self, patience: Patience) -> Result<Option<Tenant>> {
+    async fn find_profile(&self, patience: Patience) -> Result<Option<Profile>> {
         let key = vec![keys::tenant_profile(&self.id).into()];
         let reply = self.store.redis().call_with("HGETALL", key, patience).await?;
         let (mut fields, mut limits) = (BTreeMap::new(), serde_json::Map::new());
@@ -107,15 +135,17 @@ impl TenantStore {
         }
         let limits: LimitChanges =
             serde_json::from_value(limits.into()).map_err(|_| unexpected("a tenant's limits"))?;
+        let key_bytes = fields.remove("key_bytes").map_or(Ok(0), Reply::int)?;
         let mut field = |name| fields.remove(name).ok_or_else(|| unexpected("a tenant"));
-        Ok(Some(Tenant {
+        let tenant = Tenant {
             tenant_id: self.id.clone(),
             name: field("name")?.parse()?,
             description: field("description")?.json()?,
             created_at: field("created_at")?.time()?,
             is_active: field("active")?.flag()?,
             limits: limits.over_defaults(),
-        }))
+        };
+        Ok(Some(Profile { tenant, key_bytes }))
     }
 
     pub async fn change(&self, changes: &TenantChanges) -> Result<Tenant> {
@@ -129,7 +159,6 @@ impl TenantStore {
         ];
         args.extend(limit_fields(changes.limits)?);
         let is_changed = self.run(script!("lua/change.lua"), args).await?.flag()?;
-        self.forget_limits();
         match (is_changed, name) {
             (false, Some(name)) => Err(name_taken(name)),
             _ => self.profile().await,
@@ -142,8 +171,9 @@ impl TenantStore {
     }
 
     async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
-        let reply = self.store.redis().run(script, keys::tenant(&self.id), args).await?;
-        reply.present().ok_or_else(|| self.not_found())
+        let reply = self.store.redis().run(script, keys::tenant(&self.id), args).await;
+        self.forget_profile();
+        reply?.present().ok_or_else(|| self.not_found())
     }
 
     fn not_found(&self) -> Error {

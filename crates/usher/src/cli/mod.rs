@@ -25,6 +25,8 @@ pub enum Command {
     Tenant(Remote<admin::TenantCommand>),
     /// Manage your own tenant's keys, or with the admin token another's
     Key(Remote<admin::KeyCommand>),
+    /// Show your tenant's usage and limits
+    Usage(Common),
     /// Manage queues
     Queue(Remote<queues::QueueCommand>),
     /// Send a message
@@ -72,6 +74,10 @@ impl Command {
             }
             Self::Lock(Remote { command, common }) => {
                 return command.run(&common.connection.as_tenant()?, common.output).await;
+            }
+            Self::Usage(Common { connection, output }) => {
+                let client = connection.as_tenant()?;
+                output.record(&client.get(client.url("api/v1/usage", &[])).await?)?
             }
             Self::Send(send) => send.run().await?,
             Self::Receive(receive) => return receive.run().await,

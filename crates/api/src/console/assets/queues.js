@@ -30,6 +30,7 @@ const ATTRIBUTES = [
   { name: "maxSeconds", label: "Longest retry backoff (s)", type: "number" },
   { name: "deadLetterTargetArn", label: "Dead-letter queue", hint: "With none, dead letters stay with this queue." },
   { name: "maxInFlightPerGroup", label: "In flight per group", type: "number" },
+  { name: "maxStoredBytes", label: "Most stored bytes", type: "number" },
   { name: "contentBasedDeduplication", label: "Deduplicate by content", type: "checkbox" },
 ];
 const DEFAULTS = {
@@ -117,6 +118,7 @@ function settings({ deadLetterTargetArn: target, retryBackoff: backoff, ...attri
     Retention: duration(attributes.retentionSeconds) ?? "Until deleted",
     "Retry backoff": backoff && `${duration(backoff.initialSeconds)} to ${duration(backoff.maxSeconds)}`,
     "In flight per group": attributes.maxInFlightPerGroup,
+    "Most stored": attributes.maxStoredBytes && bytes(attributes.maxStoredBytes),
     "Deduplicate by content": attributes.contentBasedDeduplication ? "Yes" : "No",
   });
 }

@@ -120,7 +120,12 @@ function keys(path, rows) {
       values: Object.fromEntries(SCOPES.map((scope) => [scope, scope !== "keys"])),
       submit: async (values) =>
         showSecrets(
-          await call("POST", `${path}/keys`, { name: values.name, scopes: SCOPES.filter((scope) => values[scope]), queues: values.queues?.match(/[^\s,]+/g), expiresAt: values.days == null ? null : new Date(Date.now() + values.days * 86_400_000) }),
+          await call("POST", `${path}/keys`, {
+            name: values.name,
+            scopes: SCOPES.filter((scope) => values[scope]),
+            queues: values.queues?.match(/[^\s,]+/g),
+            expiresAt: values.days == null ? null : new Date(Date.now() + values.days * 86_400_000),
+          }),
         ),
     });
   /** @param {any} key */

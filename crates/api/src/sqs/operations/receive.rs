@@ -102,8 +102,11 @@ async fn attempt(
 ) -> SqsResult<Vec<WireMessage>> {
     let caller = call.caller::<may::Receive>().await?;
     let queue = caller.queue(input.queue_url.as_deref())?;
-    let deliveries =
-        call.state.keyring.deliver(&caller.grant, queue.receive(receive).await?).await?;
+    let deliveries = call
+        .state
+        .keyring
+        .deliver(&caller.grant, queue.receive(receive).await?, &call.request)
+        .await?;
     Ok(deliveries.into_iter().map(|delivery| input.present(&caller, delivery)).collect())
 }
 

@@ -31,6 +31,8 @@ if last and tonumber(number) <= last then
 elseif not last and movers_pass ~= pass() then
   -- Another mover may have brought this batch, and then had the lane forgotten.
   return 0
+elseif queue.stored_bytes >= (queue.rules.max_bytes or math.huge) then
+  return 0
 end
 
 local function adopt(message)

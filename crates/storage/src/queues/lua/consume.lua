@@ -6,7 +6,7 @@
 --          ready; how many were in flight, if a caller has a limit; a byte for how many each caller
 --          got; the deliveries; ids and chunks that the callers might not find later; the ids of the
 --          chunks that were freed; the target, if this made dead letters for one; 1 if it is time to
---          page in; nil if there is no queue
+--          page in; about how many bytes were delivered; nil if there is no queue
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
@@ -115,4 +115,5 @@ return {
   table.concat(queue.freed),
   counts.dead_lettered > dead_lettered_before and rules.target or '',
   wanted > 0 and counts.pages > 0 and require('spill.pages').is_front_low() and 1 or 0,
+  queue.bytes_spent,
 }

@@ -40,6 +40,10 @@ impl<'a> Evaluation<'a> {
         Self { preface: Some((command, args)), ..self }
     }
 
+    pub(super) fn keys(&self) -> &[Key] {
+        &self.keys
+    }
+
     /// It decides which primary runs the script.
     pub(super) fn first_key(&self) -> Result<&Key, Failure> {
         self.keys

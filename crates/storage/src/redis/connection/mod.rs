@@ -14,6 +14,7 @@ mod outage;
 mod primary;
 mod replicas;
 mod routes;
+mod shares;
 
 use std::{
     sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
@@ -21,6 +22,7 @@ use std::{
 };
 
 use fred::types::{Key, Value};
+use futures_util::future::join_all;
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -112,6 +114,7 @@ impl Connection {
         let key = evaluation.first_key()?;
         let attempt = async |session: Arc<Session>| {
             self.find_room_for(&evaluation).await.map_err(Failure::Refused)?;
+            let _share = session.shares.take(evaluation.keys()).await.map_err(Failure::Refused)?;
             let replicas = session.replicas().filter(|_| evaluation.script.may_write());
             replicas.map_or(Ok(()), |replicas| replicas.check(key)).map_err(Failure::Refused)?;
             let deadline = Instant::now() + evaluation.timeout;
@@ -172,6 +175,17 @@ impl Connection {
     /// The sum of the primaries' caps, in bytes. `None` if any has no cap.
     pub fn memory_cap(&self) -> Option<u64> {
         self.shared.routes.read().memory_cap()
+    }
+
+    /// See `Routes::memory_free`.
+    pub fn memory_free(&self) -> Option<(u64, u64)> {
+        self.shared.routes.read().memory_free()
+    }
+
+    /// Reads afresh how much memory each primary uses, if that matters.
+    pub async fn refresh_memory(&self) {
+        let primaries = self.primaries().ok().filter(|_| self.memory_cap().is_some());
+        join_all(primaries.iter().flatten().map(|primary| primary.fresh_vitals())).await;
     }
 
     pub fn memory_used(&self) -> u64 {

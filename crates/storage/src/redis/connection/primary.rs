@@ -24,6 +24,7 @@ use super::{
     link::Link,
     outage::{Cause, Outage},
     replicas::{Replicas, Rounds},
+    shares::Shares,
 };
 
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,6 +46,7 @@ pub struct Primary {
 /// One link to one process, for as long as it lasts.
 pub struct Session {
     pub link: Link,
+    pub shares: Shares,
     /// Set from a reply that is late until one that is not.
     pub is_slow: AtomicBool,
     /// Its `run_id`.
@@ -135,6 +137,11 @@ impl Primary {
         self.vitals.lock().memory_cap
     }
 
+    pub fn memory_free(&self) -> u64 {
+        let vitals = self.vitals.lock();
+        vitals.memory_cap.saturating_sub(vitals.memory_used)
+    }
+
     /// With its memory as it is now, if it answers.
     pub async fn fresh_vitals(&self) -> Vitals {
         if let Ok(session) = self.session()
@@ -182,7 +189,14 @@ impl Primary {
             needs_a_replica: terms.needs_a_replica(),
         });
         let (is_slow, waits_for_replicas) = (false.into(), false.into());
-        let session = Arc::new(Session { link, is_slow, process, replicas, waits_for_replicas });
+        let session = Arc::new(Session {
+            link,
+            shares: Shares::default(),
+            is_slow,
+            process,
+            replicas,
+            waits_for_replicas,
+        });
         loop {
             let lists_replicas =
                 terms.durability != Durability::Relaxed && !info.followers().is_empty();

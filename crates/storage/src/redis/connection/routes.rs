@@ -46,6 +46,13 @@ impl Routes {
             .filter(|total| *total > 0)
     }
 
+    /// What would be free, and the cap, if every primary were as full as the fullest.
+    pub fn memory_free(&self) -> Option<(u64, u64)> {
+        let cap = self.memory_cap()?;
+        let least = self.primaries.values().map(|(primary, _)| primary.memory_free()).min()?;
+        Some((least * self.primaries.len() as u64, cap))
+    }
+
     fn assign(&mut self, owners: Owners, terms: &Arc<Terms>) {
         self.primaries.retain(|address, _| owners.iter().any(|(_, owner)| owner == address));
         let connect = |address: &Address| {

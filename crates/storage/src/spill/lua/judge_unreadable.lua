@@ -4,6 +4,7 @@
 --   ARGV   the object's id; the number of the first entry of the page that is to be paged in, or ''
 --   Reply  0 if nothing refers to it any more; 1 if it is to be skipped, and how many messages that
 --          dropped; 2 if it is an error; nil if nothing is left of the queue
+local clock = require 'clock'
 local objects = require 'spill.objects'
 local pages = require 'spill.pages'
 local queue = require 'queues.queue'
@@ -24,5 +25,6 @@ if not page or page.object ~= ARGV[1] or page.first_entry ~= tonumber(ARGV[2]) t
 end
 local count = page.count
 pages.drop(page, 'damaged')
+queue.needs_tending(clock.now)
 queue.save()
 return { 1, count }

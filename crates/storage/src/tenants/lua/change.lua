@@ -4,6 +4,7 @@
 --          field and value of each limit
 --   Reply  1, or 0 if another tenant has the name; nil if there is no tenant
 local keys = require 'tenants.keys'
+local note_change = require 'tenants.note_change'
 
 local id, name, folded, description, active = unpack(ARGV)
 
@@ -25,4 +26,5 @@ end
 if #ARGV > 5 then
   redis.call('HSET', keys.profile, unpack(ARGV, 6))
 end
+note_change()
 return 1

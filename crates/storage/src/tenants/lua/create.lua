@@ -5,6 +5,7 @@
 --   Reply  'ok', 'name taken' or 'id taken'
 local clock = require 'clock'
 local keys = require 'tenants.keys'
+local note_change = require 'tenants.note_change'
 
 local id, name, folded, description, key_id, key_record = unpack(ARGV)
 
@@ -19,4 +20,5 @@ redis.call('ZADD', keys.tenants, clock.now, id)
 redis.call('HSET', keys.names, folded, id)
 redis.call('ZADD', keys.key_ids, clock.now, key_id)
 redis.call('HSET', keys.api_keys, key_id, key_record)
+note_change()
 return 'ok'

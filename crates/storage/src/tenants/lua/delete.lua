@@ -3,6 +3,7 @@
 --   ARGV   tenant id
 --   Reply  1; nil if there is no tenant
 local keys = require 'tenants.keys'
+local note_change = require 'tenants.note_change'
 
 local folded = redis.call('HGET', keys.profile, 'folded')
 if not folded then
@@ -16,4 +17,5 @@ end
 redis.call('HDEL', keys.names, folded)
 redis.call('ZREM', keys.tenants, ARGV[1])
 redis.call('UNLINK', keys.profile, keys.key_ids)
+note_change()
 return 1

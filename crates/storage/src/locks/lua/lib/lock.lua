@@ -62,7 +62,8 @@ function lock.save()
   local bytes = LOCK_BYTES + BYTES_PER_LETTER * #lock.name + CLAIM_BYTES * claims + memo_bytes
   usage.add(keys.usage, 'bytes', bytes - stored_bytes)
   if listed_as ~= meta[3] or lock.serial ~= stored_serial or bytes ~= stored_bytes then
-    redis.call('HSET', keys.meta, 'serial', lock.serial, 'listed_as', listed_as, 'bytes', bytes, 'memo_bytes', memo_bytes)
+    redis.call('HSET', keys.meta, 'serial', lock.serial, 'listed_as', listed_as,
+      'bytes', bytes, 'memo_bytes', memo_bytes)
   end
   hints.reschedule(keys.due, keys.meta, lock.address, stored_due_at, lock.due_at)
 end

@@ -12,14 +12,15 @@ local unpack_all = require 'unpack_all'
 -- `handle`, if it is given, is lib/handling.lua. Returns the script's reply.
 return function(handle)
   local revision, manifests, handlings = ARGV[1], unpack_all(manifest_layout, ARGV[2]), ARGV[3]
-  if ARGV[4] then
-    redis.call('HSET', keys.chunks, unpack(ARGV, 4))
+  if ARGV[5] then
+    redis.call('HSET', keys.chunks, unpack(ARGV, 5))
   end
-  if revision ~= queue.revision then
+  local is_full = queue.rules.max_bytes and ARGV[4] ~= '0' and queue.stored_bytes + ARGV[4] > queue.rules.max_bytes
+  if revision ~= queue.revision or is_full then
     for _, manifest in ipairs(manifests) do
       redis.call('HDEL', keys.chunks, manifest.chunk)
     end
-    return queue.exists and 0 or nil
+    return queue.exists and (revision == queue.revision and 1 or 0) or nil
   end
 
   local counts, answers = queue.counts, ''

@@ -1,0 +1,36 @@
+//! Bounds what each tenant has on one link. The store answers in order, so that is also the most of
+//! one tenant's work that another's can find ahead of it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use fred::types::Key;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+
+use super::{COMMAND_TIMEOUT, Cause, Outage};
+use crate::keys;
+
+/// Enough that a tenant with many busy queues has them share fsyncs, and keeps a distant store busy.
+const SCRIPTS_PER_TENANT: usize = 64;
+
+#[derive(Default)]
+pub struct Shares(Mutex<HashMap<[u8; 12], Arc<Semaphore>>>);
+
+impl Shares {
+    /// For a script on these keys. It needs none if they are no tenant's.
+    pub async fn take(&self, keys: &[Key]) -> Result<Option<OwnedSemaphorePermit>, Outage> {
+        let Some(tenant) = keys.iter().find_map(keys::tenant_digits) else { return Ok(None) };
+        let new = || Arc::new(Semaphore::new(SCRIPTS_PER_TENANT));
+        let share = self.0.lock().entry(tenant).or_insert_with(new).clone();
+        if let Ok(permit) = share.clone().try_acquire_owned() {
+            return Ok(Some(permit));
+        }
+        let permit = Box::pin(timeout(COMMAND_TIMEOUT, share.acquire_owned())).await;
+        permit
+            .map(Result::ok)
+            .map_err(|_| Cause::Silent.because("it owes a tenant too many replies"))
+    }
+}

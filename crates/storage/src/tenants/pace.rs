@@ -1,0 +1,115 @@
+//! Holds a tenant to its share of one server: its rate, its parked calls, and its turns at work
+//! that takes many commands.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout},
+};
+use usher_domain::{ErrorKind, Result};
+
+use super::meter::Meter;
+use crate::{Partition, TenantStore};
+
+/// How many lists, readings of usage and peeks a tenant has at the store at once. The others wait.
+const TURNS: usize = 2;
+const TURN_PATIENCE: Duration = Duration::from_secs(20);
+/// How many plain commands one of them has there, which is about as much work as a few scripts.
+const COMMANDS_AT_ONCE: usize = 32;
+/// What counts as one request toward a tenant's rate.
+pub const COMMANDS_PER_REQUEST: usize = 8;
+/// The most seconds' worth of requests that a tenant can owe.
+const LONGEST_DEBT: f64 = 5.0;
+
+pub struct Pace {
+    state: Mutex<State>,
+    turns: Arc<Semaphore>,
+    /// Of the calls that wait for room for their replies, the one that holds this is next.
+    pub line_for_replies: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    waits: u32,
+    /// Requests that were not yet paid off at this time, at the tenant's rate.
+    debt: Option<(f64, Instant)>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        let (state, line_for_replies) = Default::default();
+        Self { state, turns: Arc::new(Semaphore::new(TURNS)), line_for_replies }
+    }
+}
+
+impl Pace {
+    pub fn waits(&self) -> u32 {
+        self.state.lock().waits
+    }
+}
+
+/// One of the tenant's parked calls on this server.
+pub struct Wait(Arc<Meter>);
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        self.0.pace.state.lock().waits -= 1;
+    }
+}
+
+impl TenantStore {
+    /// Counts one request toward the tenant's rate on this server. A second's worth may come at once.
+    pub async fn count_request(&self) -> Result<()> {
+        let (meter, now) = (self.meter(), Instant::now());
+        let rate = self.remembered_profile(&meter).await?.tenant.limits.requests_per_second.get();
+        let (mut state, rate) = (meter.pace.state.lock(), f64::from(rate));
+        let owed = state.debt.map_or(0.0, |(debt, at)| {
+            (debt.min(LONGEST_DEBT * rate) - rate * (now - at).as_secs_f64()).max(0.0)
+        });
+        if owed + 1.0 > rate {
+            let advice = self.how_to_raise("requestsPerSecond", rate as u64);
+            return Err(ErrorKind::RateLimited.because(advice));
+        }
+        state.debt = Some((owed + 1.0, now));
+        Ok(())
+    }
+
+    /// Counts a call that causes much work as this many more requests. Later calls pay for it.
+    pub(crate) fn count_work(&self, requests: usize) {
+        let meter = self.meter();
+        meter.pace.state.lock().debt.iter_mut().for_each(|(debt, _)| *debt += requests as f64);
+    }
+
+    pub(crate) async fn begin_wait(&self) -> Result<Wait> {
+        let meter = self.meter();
+        let limit = self.remembered_profile(&meter).await?.tenant.limits.max_waits.get();
+        let mut state = meter.pace.state.lock();
+        if state.waits >= limit {
+            return Err(ErrorKind::RateLimited.because(self.how_to_raise("maxWaits", limit.into())));
+        }
+        state.waits += 1;
+        Ok(Wait(meter.clone()))
+    }
+
+    pub(crate) async fn take_turn(&self) -> Result<OwnedSemaphorePermit> {
+        let turn = timeout(TURN_PATIENCE, self.meter().pace.turns.clone().acquire_owned()).await;
+        turn.ok().and_then(Result::ok).ok_or_else(|| {
+            ErrorKind::Overloaded.because("too many of this tenant's lists and peeks are waiting")
+        })
+    }
+
+    /// Runs a plain command on each partition, in the tenant's turn.
+    pub(crate) async fn read_partitions<T, F: Future<Output = Result<T>>>(
+        &self,
+        read: impl Fn(Partition) -> F,
+    ) -> Result<Vec<T>> {
+        let _turn = self.take_turn().await?;
+        stream::iter(Partition::all().map(read))
+            .buffer_unordered(COMMANDS_AT_ONCE)
+            .try_collect()
+            .await
+    }
+}
