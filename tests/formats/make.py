@@ -71,7 +71,7 @@ def write_partial_run(tenant):
 
 def write_spill(server):
     """Listed messages that are paged out, but for one that is cancelled, and grouped ones whose bodies are spilled."""
-    created = server.admin("POST", "/admin/tenants", {"name": "hoarder", "limits": {"maxMemoryBytes": 100_000}})
+    created = server.admin("POST", "/admin/tenants", {"name": "hoarder", "limits": {"maxMemoryBytes": 200_000}})
     tenant = Tenant(server, created)
     for name, extras in (("listed", {}), ("grouped", {"groupId": "g"})):
         post = queue(tenant, name)
