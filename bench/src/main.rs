@@ -46,7 +46,7 @@ enum Suite {
     Backlog,
     /// Purge and delete a backlog while another tenant sends, and time the slowest send
     Purge,
-    /// Time one tenant's sends while another floods the server
+    /// Time one tenant's sends under each load that another can bring, and the cost of quiet tenants
     Neighbours,
     /// Join, poll and pass the gate of a waiting room with a long line
     Rooms,
@@ -115,7 +115,7 @@ impl Bench {
                 Suite::SlowDisk => suites::peers::slow_disk(self).await?,
                 Suite::Backlog => suites::backlog::run(self, report).await?,
                 Suite::Purge => suites::purge::run(self).await?,
-                Suite::Neighbours => suites::neighbours::run(self.plan).await?,
+                Suite::Neighbours => suites::neighbours::run(self, report).await?,
                 Suite::Rooms => suites::rooms::run(self.plan, self.backlog()).await?,
                 Suite::Size(options) => suites::size::run(self.plan, options).await?,
             }
