@@ -64,6 +64,10 @@ impl Usher {
         let settings = [
             ("USHER_REDIS_URL", format!("redis+unix://{}", self.store_socket()?.display())),
             ("USHER_SECRET", fs::read_to_string(self.process.site.path("data/secret"))?),
+            (
+                "USHER_SPILL_URL",
+                format!("file://{}", self.process.site.path("data/spill").display()),
+            ),
         ];
         Self::launch(Disk::AsItIs, self.admin_token.clone(), settings).await
     }
