@@ -167,7 +167,9 @@ async fn bytes_each(
 async fn other_kinds(count: usize) -> Result<[f64; 3]> {
     let mut figures = [0.0; 3];
     for (kind, figure) in ["singly", "grouped", "delayed"].into_iter().zip(&mut figures) {
-        let (usher, ledger) = (Usher::start_with([SMALL_STORE]).await?, Ledger::new(BODY_BYTES));
+        // The others keep an index in memory, which a small store's tenant has no room for.
+        let store = if kind == "singly" { SMALL_STORE } else { ("USHER_STORE_MEMORY_MB", "384") };
+        let (usher, ledger) = (Usher::start_with([store]).await?, Ledger::new(BODY_BYTES));
         let mut queue =
             Queue::create(&usher.tenant_with(kind, json!({})).await?.target, kind).await?;
         match kind {
