@@ -20,7 +20,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "" in "lua/": "bulk", "hints", "memos", "sorted", "unpack_all", "usage";
+    "" in "lua/": "bisect", "bulk", "hints", "memos", "sorted", "unpack_all", "usage";
     "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
     "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
     "tenants." in "tenants/lua/": "keys", "note_change";

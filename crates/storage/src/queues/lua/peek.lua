@@ -6,6 +6,7 @@
 --   Reply  the envelopes, and the next cursor's numbers if there may be more; or else, if the next
 --          messages are paged out, no envelopes, the cursor, the page's entry, and the time up to which
 --          retention has run; nil if there is no queue
+local bisect = require 'bisect'
 local clock = require 'clock'
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
@@ -121,15 +122,9 @@ end
 local function rank_after_cursor(index)
   local low = redis.call('ZCOUNT', index, '-inf', '(' .. ARGV[4])
   local high = redis.call('ZCOUNT', index, '-inf', ARGV[4])
-  while low < high do
-    local middle = math.floor((low + high) / 2)
-    if sorts_after(redis.call('ZRANGE', index, middle, middle)[1], last_id) then
-      high = middle
-    else
-      low = middle + 1
-    end
-  end
-  return low
+  return bisect(low, high, function(rank)
+    return sorts_after(redis.call('ZRANGE', index, rank, rank)[1], last_id)
+  end)
 end
 
 local function comes_after(message, score, id)

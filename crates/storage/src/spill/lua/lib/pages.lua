@@ -1,6 +1,7 @@
 -- The part of the ready list that is paged out. While there is one, the list is three keys: `front`,
 -- which receives read; `pages`, with a `PageEntry` for each page; and `ready`, to which sends add.
 -- Entries keep their order, and paging out or in changes no entry's number.
+local bisect = require 'bisect'
 local clock = require 'clock'
 local keys = require 'queues.keys'
 local layout = require 'layouts.page_entry'
@@ -24,16 +25,9 @@ end
 
 -- The rank of the first page that passes a test which all later ones pass too, or else their number.
 function pages.search(passes)
-  local low, high = 0, counts.pages
-  while low < high do
-    local middle = math.floor((low + high) / 2)
-    if passes(pages.at(middle)) then
-      high = middle
-    else
-      low = middle + 1
-    end
-  end
-  return low
+  return bisect(0, counts.pages, function(rank)
+    return passes(pages.at(rank))
+  end)
 end
 
 -- The rank of the page that has the entry of this number, or of the first after it.
