@@ -40,6 +40,26 @@ async fn strict_acknowledges_nothing_that_no_replica_has() {
 }
 
 #[tokio::test]
+async fn a_redrive_that_finds_nothing_left_does_not_vouch_for_one_that_no_replica_has() {
+    let redis = Redis::start(&[]).await;
+    let replica = redis.add_replica().await;
+    let (_server, queue) =
+        orders_on(Launch::on(&redis).env("USHER_DURABILITY", "replicated")).await;
+    queue.configure(json!({"maxReceiveCount": 1})).await.expect(200);
+    queue.send("x").await;
+    queue.fail(1).await;
+    eventually!(queue.counts().await == [0, 0, 0, 1]);
+
+    signal(replica.pid(), Signal::STOP);
+    for _ in 0..2 {
+        queue.post("/redrive", json!({})).await.expect_problem(503, "store_unavailable");
+    }
+    signal(replica.pid(), Signal::CONT);
+    eventually!(queue.post("/redrive", json!({})).await.status == 200);
+    assert_eq!(queue.counts().await, [1, 0, 0, 0]);
+}
+
+#[tokio::test]
 async fn a_replica_that_the_sentinels_can_reach_is_awaited_though_the_primary_has_lost_it() {
     let redis = Redis::sentinel(2).await;
     for sentinel in &redis.sentinels {

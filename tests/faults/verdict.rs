@@ -1,6 +1,6 @@
 //! Searches a history for broken promises.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::history::{Delivery, History, Key, Outcome, Tenure, body_of, key_of};
 
@@ -26,14 +26,12 @@ pub fn judge(history: &History, seats: usize) -> Anomalies {
     // The final drain deletes all that it finds, so every stored message must have met a delete.
     let met_a_delete =
         |key: &Key| by_key.get(key).into_iter().flatten().any(|delivery| may_be_deleted(delivery));
-    count(
-        "lost",
-        history
-            .sends
-            .iter()
-            .filter(|(key, sent)| **sent == Outcome::Acknowledged && !met_a_delete(key))
-            .count(),
-    );
+    let is_lost = |key: &&Key| history.sends[key] == Outcome::Acknowledged && !met_a_delete(key);
+    let lost: BTreeSet<_> = history.sends.keys().filter(is_lost).collect();
+    if let Some(ends) = lost.first().zip(lost.last()) {
+        println!("\nthe first and last that were lost, as (actor, position): {ends:?}");
+    }
+    count("lost", lost.len());
 
     for (&(stream, position), deliveries) in &by_key {
         count(

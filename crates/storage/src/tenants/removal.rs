@@ -6,7 +6,7 @@ use usher_domain::Result;
 use crate::{
     Partition, Patience, Store, TenantStore,
     keys::{self, Kind},
-    redis::reply::if_found,
+    redis::{reply::if_found, script::script},
 };
 
 impl Store {
@@ -19,10 +19,10 @@ impl Store {
 impl TenantStore {
     /// Removes up to `most` things of each kind from a partition, and returns how many it found.
     pub async fn remove_some(&self, partition: Partition, most: u32) -> Result<usize> {
-        let (most, mut found) = (most.to_string(), 0);
+        let (redis, mut found) = (self.store.redis(), 0);
         for kind in Kind::ALL {
-            let catalog = kind.catalog(&self.id, partition);
-            let names = self.store.redis().call("HRANDFIELD", &[&catalog, &most]).await?;
+            let catalog = vec![kind.catalog(&self.id, partition).into()];
+            let names = redis.run(script!("lua/remains.lua"), catalog, vec![most.into()]).await?;
             for name in names.rows(|[name]| name.parse::<String>())? {
                 self.remove(kind, &name).await?;
                 found += 1;

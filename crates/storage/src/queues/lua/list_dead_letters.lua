@@ -1,5 +1,6 @@
-#!lua flags=no-writes
--- Names dead letters that a redrive could send back, with no bodies.
+#!lua flags=allow-oom
+-- Names dead letters that a redrive could send back, with no bodies. It is not declared read-only, so
+-- that its reply is confirmed as a write's is: one that finds none vouches for an earlier redrive.
 --   ARGV   'own' or 'foreign', the serial to start after, the last serial to include or '' for now;
 --          or 'named', then ids
 --   Reply  the last serial to include, the serial to go on from, then each letter's id and source
