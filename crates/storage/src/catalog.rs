@@ -41,7 +41,7 @@ pub struct Listing {
 impl TenantStore {
     /// Every name in reach, in order, with what its kind notes beside it.
     pub(crate) async fn catalog(&self, kind: Kind) -> Result<Vec<(String, Reply)>> {
-        self.count_work(Partition::all().count() / COMMANDS_PER_REQUEST);
+        self.begin_work(Partition::all().count() / COMMANDS_PER_REQUEST).await?;
         let partitions = self.read_partitions(|partition| async move {
             let reply =
                 self.store.redis().call("HGETALL", &[&kind.catalog(&self.id, partition)]).await?;
@@ -75,7 +75,7 @@ impl TenantStore {
         entries: &[(String, Reply)],
         describe: impl AsyncFn(&str) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.count_work(entries.len());
+        self.begin_work(entries.len()).await?;
         let _turn = self.take_turn().await?;
         let things = stream::iter(entries).map(async |(name, _)| if_found(describe(name).await));
         let things: Vec<_> = things.buffered(DESCRIBED_AT_ONCE).try_collect().await?;

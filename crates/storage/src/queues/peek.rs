@@ -107,8 +107,8 @@ impl QueueStore {
             .map(|envelope| envelope.size)
             .chain(page.as_ref().map(|page| page.length));
         let bytes = sizes.sum::<u32>() as usize;
+        self.tenant.begin_work(bytes / BYTES_PER_REQUEST).await?;
         *room = self.tenant.room_for(bytes).await?;
-        self.tenant.count_work(bytes / BYTES_PER_REQUEST);
         let next = next.present().map(|next| -> Result<_> {
             let [a, b, c] = next.fields()?.map(Reply::int::<u64>);
             let last_id = envelopes.last().map_or(last_id, |last| last.id);

@@ -7,9 +7,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, timeout},
+    time::{Instant, sleep_until, timeout},
 };
-use usher_domain::{ErrorKind, Result};
+use usher_domain::{Error, ErrorKind, Result};
 
 use super::meter::Meter;
 use crate::{Partition, TenantStore};
@@ -21,6 +21,11 @@ const TURN_PATIENCE: Duration = Duration::from_secs(20);
 const COMMANDS_AT_ONCE: usize = 32;
 /// What counts as one request toward a tenant's rate.
 pub const COMMANDS_PER_REQUEST: usize = 8;
+/// Lists and peeks are spaced by this for each request that they count as, so that they leave most of a
+/// thread to others. It comes to 25,000 queues a second, or 200 MB of messages.
+const TIME_PER_REQUEST: Duration = Duration::from_micros(40);
+/// How far they may run ahead of that.
+const HEAD_START: Duration = Duration::from_millis(10);
 /// The most seconds' worth of requests that a tenant can owe.
 const LONGEST_DEBT: f64 = 5.0;
 
@@ -36,6 +41,8 @@ struct State {
     waits: u32,
     /// Requests that were not yet paid off at this time, at the tenant's rate.
     debt: Option<(f64, Instant)>,
+    /// When the lists and peeks that have begun, or are waiting to, will have had their time.
+    busy_until: Option<Instant>,
 }
 
 impl Default for Pace {
@@ -83,6 +90,25 @@ impl TenantStore {
         meter.pace.state.lock().debt.iter_mut().for_each(|(debt, _)| *debt += requests as f64);
     }
 
+    /// The same for work that is about to begin, which first waits for the tenant's earlier work.
+    pub(crate) async fn begin_work(&self, requests: usize) -> Result<()> {
+        self.count_work(requests);
+        let (meter, now) = (self.meter(), Instant::now());
+        let start = {
+            let busy_until = &mut meter.pace.state.lock().busy_until;
+            let start = busy_until.map_or(now, |at| at.max(now));
+            if start > now + TURN_PATIENCE {
+                return Err(too_many_waiting());
+            }
+            *busy_until = Some(start + TIME_PER_REQUEST * requests as u32);
+            start
+        };
+        if start > now + HEAD_START {
+            sleep_until(start - HEAD_START).await;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn begin_wait(&self) -> Result<Wait> {
         let meter = self.meter();
         let limit = self.remembered_profile(&meter).await?.tenant.limits.max_waits.get();
@@ -96,9 +122,7 @@ impl TenantStore {
 
     pub(crate) async fn take_turn(&self) -> Result<OwnedSemaphorePermit> {
         let turn = timeout(TURN_PATIENCE, self.meter().pace.turns.clone().acquire_owned()).await;
-        turn.ok().and_then(Result::ok).ok_or_else(|| {
-            ErrorKind::Overloaded.because("too many of this tenant's lists and peeks are waiting")
-        })
+        turn.ok().and_then(Result::ok).ok_or_else(too_many_waiting)
     }
 
     /// Runs a plain command on each partition, in the tenant's turn.
@@ -112,4 +136,8 @@ impl TenantStore {
             .try_collect()
             .await
     }
+}
+
+fn too_many_waiting() -> Error {
+    ErrorKind::Overloaded.because("too many of this tenant's lists and peeks are waiting")
 }
