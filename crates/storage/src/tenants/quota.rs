@@ -82,7 +82,7 @@ impl TenantStore {
 
     /// For spilled messages that are to be delivered while many are already held.
     pub(crate) async fn reserve_to_page_in(&self, bytes: u64) -> Result<Reservation> {
-        let bytes = bytes.min(self.limit(&self.meter(), Resource::Memory).await? / 8);
+        let bytes = self.at_most_a_step(bytes).await?;
         let is_short = self.store.redis().memory_free().is_some_and(|(free, cap)| free < cap / 25);
         let refusal = match self.reserve_now(Tier::Draining, Resource::Memory, bytes).await? {
             Ok(reservation) if !is_short => return Ok(reservation),
@@ -101,13 +101,18 @@ impl TenantStore {
         if bytes == 0 {
             return Ok(None);
         }
-        let bytes = bytes.min(self.limit(&self.meter(), Resource::Memory).await? / 8);
+        let bytes = self.at_most_a_step(bytes).await?;
         match self.reserve_memory(Tier::Draining, bytes).await? {
             Err(_) if self.store.spill_capacity() > 0 && self.spill_refusal().is_none() => Ok(None),
             outcome => {
                 outcome.map(Some).map_err(|error| ErrorKind::SpillUnavailable.because(error.detail))
             }
         }
+    }
+
+    /// So that a page or batch which is large for the tenant's memory can still go, alone.
+    async fn at_most_a_step(&self, bytes: u64) -> Result<u64> {
+        Ok(bytes.min(self.limit(&self.meter(), Resource::Memory).await? / 8))
     }
 
     /// What the tenant has in memory now, and its limit.

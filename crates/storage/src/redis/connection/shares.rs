@@ -24,7 +24,15 @@ impl Shares {
     pub async fn take(&self, keys: &[Key]) -> Result<Option<OwnedSemaphorePermit>, Outage> {
         let Some(tenant) = keys.iter().find_map(keys::tenant_digits) else { return Ok(None) };
         let new = || Arc::new(Semaphore::new(SCRIPTS_PER_TENANT));
-        let share = self.0.lock().entry(tenant).or_insert_with(new).clone();
+        let share = {
+            let shares = &mut *self.0.lock();
+            // Before the map grows, it drops those that are not in use, deleted tenants' among them.
+            if shares.len() == shares.capacity() && !shares.contains_key(&tenant) {
+                shares.retain(|_, share| Arc::strong_count(share) > 1);
+                shares.reserve(shares.len());
+            }
+            shares.entry(tenant).or_insert_with(new).clone()
+        };
         if let Ok(permit) = share.clone().try_acquire_owned() {
             return Ok(Some(permit));
         }
