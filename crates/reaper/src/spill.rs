@@ -22,6 +22,9 @@ const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// After a round that freed nothing: at least this, and several times as long as it took.
 const REST: (Duration, u32) = (Duration::from_millis(100), 4);
+/// While nothing at all can be spilled, the least rest doubles up to this, since each round reads every
+/// partition.
+const LONGEST_REST: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 pub async fn run(store: Store) {
@@ -40,15 +43,19 @@ pub async fn run(store: Store) {
 }
 
 async fn relieve(mut shortage: Shortage, turns: Arc<Semaphore>) {
-    let mut is_unfinished = false;
+    let (mut is_unfinished, mut least_rest) = (false, REST.0);
     while shortage.begin_round(is_unfinished) {
         let began_at = Instant::now();
         let outcome = run_once(&shortage, &turns).await.inspect_err(report);
         is_unfinished = matches!(outcome, Ok(Some(round)) if round.freed > 0 || round.is_put_off);
         shortage.end_round(is_unfinished || outcome == Ok(None));
+        if is_unfinished {
+            least_rest = REST.0;
+        }
         match outcome {
             Ok(Some(Spilled { freed: 0, .. })) => {
-                sleep(REST.0.max(REST.1 * began_at.elapsed()).min(LONGEST_ROUND)).await
+                sleep(least_rest.max(REST.1 * began_at.elapsed()).min(LONGEST_ROUND)).await;
+                least_rest = LONGEST_REST.min(2 * least_rest);
             }
             Ok(_) => {}
             Err(_) => sleep(PAUSE_AFTER_ERROR).await,

@@ -3,10 +3,11 @@
 //! The first braces in a key are its Cluster hash tag. A name comes only after the tenant and the
 //! tag, and before a last part with no colon, so no name can reach another's key or slot.
 
-use std::{fmt, iter};
+use std::{fmt, iter, time::Duration};
 
 use bytes::{BufMut, BytesMut};
 use sha2::{Digest, Sha256};
+use tokio::time::sleep;
 use usher_domain::{Result, tenants::TenantId};
 
 use crate::redis::{Key, reply::unexpected};
@@ -93,6 +94,13 @@ impl Partition {
     /// Part of the storage format: changing this strands every stored thing.
     pub(crate) fn of(address: &str) -> Self {
         Self(Sha256::digest(address)[0])
+    }
+
+    /// For a look at all partitions that is in no hurry. It goes in waves, a millisecond apart, so that
+    /// other calls do not find all of it ahead of them at the store.
+    pub(crate) async fn wait_for_wave(self) {
+        const PARTITIONS_PER_WAVE: u8 = 16;
+        sleep(Duration::from_millis((self.0 / PARTITIONS_PER_WAVE).into())).await;
     }
 
     pub(crate) fn index(self) -> usize {

@@ -84,6 +84,8 @@ pub struct Shortage {
     subject: Subject,
     news: watch::Sender<News>,
     round_began_at: Instant,
+    /// Whether the last round found nothing to spill, as the next probably will.
+    is_fruitless: bool,
 }
 
 /// What a round is to do.
@@ -119,7 +121,8 @@ impl Shortage {
     }
 
     /// Without hope, the calls that are waiting are refused.
-    pub fn end_round(&self, has_hope: bool) {
+    pub fn end_round(&mut self, has_hope: bool) {
+        self.is_fruitless = !has_hope;
         self.news.send_replace(News::RoundEnded { began_at: self.round_began_at, has_hope });
     }
 
@@ -166,7 +169,12 @@ impl Shortage {
             Subject::Tenant(id) => Kind::Queue.address(id, ""),
             Subject::Store => String::new(),
         };
-        let shares = Partition::all().map(|partition| self.store.spill_share(partition, &prefix));
+        let shares = Partition::all().map(async |partition| {
+            if self.is_fruitless {
+                partition.wait_for_wave().await;
+            }
+            self.store.spill_share(partition, &prefix).await
+        });
         let (mut used, mut is_whole, mut ranked) = (0, true, Vec::new());
         for (share, is_eligible) in join_all(shares).await.into_iter().zip(is_eligible) {
             is_whole &= share.is_ok();
@@ -202,7 +210,14 @@ impl Store {
             match next {
                 Some((news, subject)) => {
                     let (store, round_began_at) = (self.clone(), Instant::now());
-                    return Shortage { store, spill, subject, news, round_began_at };
+                    return Shortage {
+                        store,
+                        spill,
+                        subject,
+                        news,
+                        round_began_at,
+                        is_fruitless: false,
+                    };
                 }
                 None => spill.pressure.has_unattended.notified().await,
             }

@@ -228,6 +228,7 @@ impl TenantStore {
         let added_since = |reading: Reading| {
             reserved[Resource::Memory as usize] - reading.finished[Resource::Memory as usize]
         };
+        let mut is_paid_for = true;
         match last {
             Some(reading) if reading.began_at >= asked_at => return Ok(reading.used),
             // Each would otherwise wait out a timeout of its own, one after another.
@@ -235,13 +236,16 @@ impl TenantStore {
                 return Err(unanswered());
             }
             Some(reading) if added_since(reading) < WORTH_A_READING => {
+                is_paid_for = false;
                 sleep_until(reading.began_at + READING_INTERVAL).await
             }
             _ => {}
         }
         let (began_at, finished) = (Instant::now(), meter.state.lock().finished);
-        let (outcome, ()) =
-            tokio::join!(self.refresh(&mut shares), self.store.redis().refresh_memory());
+        let (outcome, ()) = tokio::join!(
+            self.refresh(&mut shares, is_paid_for),
+            self.store.redis().refresh_memory()
+        );
         let profile = outcome.and(self.remembered_profile(meter).await)?;
         let used = with_keys(total(shares.values()), &profile);
         meter.state.lock().reading = Some(Reading { began_at, used, finished });
@@ -268,9 +272,18 @@ impl TenantStore {
     }
 
     /// A partition that is away keeps its last share, so that one shard cannot stop the others.
-    async fn refresh(&self, shares: &mut HashMap<Partition, Amounts>) -> Result<()> {
+    async fn refresh(
+        &self,
+        shares: &mut HashMap<Partition, Amounts>,
+        is_urgent: bool,
+    ) -> Result<()> {
         let mut answers: FuturesUnordered<_> = Partition::all()
-            .map(async |partition| (partition, self.read_share(partition).await))
+            .map(async |partition| {
+                if !is_urgent {
+                    partition.wait_for_wave().await;
+                }
+                (partition, self.read_share(partition).await)
+            })
             .collect();
         let mut outcome = Err(unanswered());
         let mut give_up_at = Instant::now() + OUTER_TIMEOUT;
