@@ -13,7 +13,7 @@ use utoipa::{OpenApi, ToSchema};
 
 use crate::{
     auth::{Caller, may},
-    http::{ApiResult, Quiet},
+    http::{ApiResult, Quiet, off_the_worker},
     metrics::render_tenant,
 };
 
@@ -59,11 +59,8 @@ async fn get_own_metrics(caller: Caller<may::SeeUsage>) -> ApiResult<HttpRespons
     Quiet::mark(&caller.request);
     let (tenant, usage) = (caller.tenant.profile().await?, caller.tenant.usage().await?);
     let queues = caller.tenant.all_queues().await?;
-    // Thousands of queues take long enough to delay the worker's other requests.
-    let text = web::block(move || {
-        render_tenant((tenant, usage), queues).map_err(|error| error.to_string())
-    })
-    .await;
-    let text = text.map_err(|error| error.to_string()).flatten().map_err(Error::internal)?;
+    let render = || render_tenant((tenant, usage), queues);
+    let text =
+        off_the_worker(|| render().map_err(|error| Error::internal(error.to_string()))).await?;
     Ok(HttpResponse::Ok().content_type(prometheus::TEXT_FORMAT).body(text))
 }

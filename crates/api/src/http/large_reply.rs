@@ -30,6 +30,7 @@ struct Paced {
     length: u64,
     unsent: Rc<RefCell<Option<(Bytes, ReplyRoom)>>>,
     timer: JoinHandle<()>,
+    has_given_way: bool,
 }
 
 impl MessageBody for Paced {
@@ -39,7 +40,16 @@ impl MessageBody for Paced {
         BodySize::Sized(self.length)
     }
 
-    fn poll_next(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Bytes>>> {
+        // A client that reads quickly would otherwise keep the worker until it had everything.
+        self.has_given_way = !self.has_given_way;
+        if self.has_given_way {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         Poll::Ready(match &mut *self.unsent.borrow_mut() {
             Some((rest, _)) => (!rest.is_empty()).then(|| Ok(rest.split_to(rest.len().min(SLICE)))),
             None => Some(Err(io::ErrorKind::TimedOut.into())),
@@ -72,7 +82,7 @@ pub fn pace(response: ServiceResponse) -> ServiceResponse {
                 sleep(TIME_TO_READ).await;
                 late.take();
             });
-            BoxBody::new(Paced { length, unsent, timer })
+            BoxBody::new(Paced { length, unsent, timer, has_given_way: false })
         }
         Ok(bytes) => BoxBody::new(bytes),
         Err(body) => body,

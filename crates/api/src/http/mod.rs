@@ -8,7 +8,7 @@ mod middleware;
 mod peer;
 mod problem;
 
-use actix_web::{HttpRequest, HttpResponse, http::header};
+use actix_web::{HttpRequest, HttpResponse, http::header, web};
 pub use budget::{Budget, FREE_BYTES};
 pub use input::{Body, Query, declared_length, parse_json, path_parameter, read_bytes};
 pub use large_reply::hold_until_sent;
@@ -22,6 +22,13 @@ use usher_domain::{Error, Result};
 /// For replies that carry messages. serde_json escapes their bodies a byte at a time.
 pub fn bulk_json(reply: &impl Serialize) -> Result<Vec<u8>> {
     sonic_rs::to_vec(reply).map_err(|error| Error::internal(error.to_string()))
+}
+
+/// For work that takes long enough to delay the worker's other requests.
+pub async fn off_the_worker<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    web::block(work).await.map_err(|error| Error::internal(error.to_string()))?
 }
 
 /// Serves a page whose links are relative, so that it works under a proxy's path prefix.

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::{
     auth::{Caller, may},
-    http::{ApiResult, Body, Query, bulk_json, hold_until_sent, path_parameter},
+    http::{ApiResult, Body, Query, bulk_json, hold_until_sent, off_the_worker, path_parameter},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -54,8 +54,10 @@ pub async fn peek_messages(
     let cursor = cursor.filter(|cursor| !cursor.is_empty());
     let Page { messages, next_cursor, room } =
         caller.queue()?.peek(state, limit, cursor.as_deref()).await?;
+    let (is_large, write) =
+        (!room.is_empty(), || bulk_json(&MessagePage { messages, next_cursor }));
     hold_until_sent(&caller.request, room);
-    let reply = bulk_json(&MessagePage { messages, next_cursor })?;
+    let reply = if is_large { off_the_worker(write).await } else { write() }?;
     Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
 }
 

@@ -1,8 +1,9 @@
 //! Looking at messages, and cancelling one, without receiving them.
 
+use tokio::task::yield_now;
 use usher_domain::{
     Error, ErrorKind, Result,
-    limits::MaxMessages,
+    limits::{KIB, MaxMessages},
     queues::{Message, MessageState},
 };
 use uuid::Uuid;
@@ -30,6 +31,8 @@ const MAY_BE_PAGED_OUT: u8 = 3;
 const MOST_EMPTY_PAGES: usize = 8;
 /// What counts as one more request toward the tenant's rate.
 const BYTES_PER_REQUEST: usize = 8192;
+/// Copying a body this large takes long enough to delay the thread's other requests.
+const WORTH_A_YIELD: usize = 32 * KIB;
 
 pub struct Page {
     pub messages: Vec<Message>,
@@ -133,9 +136,16 @@ impl QueueStore {
         self.read_unspilled(&addresses, &mut chunks).await?;
         drop(turn);
         let records = self.read_records(&addresses, &mut chunks).await?;
-        let (is_fifo, pairs) = (self.name.is_fifo(), envelopes.iter().zip(records));
-        let present = pairs.filter(|(_, record)| *record != Err(Unreadable::Absent));
-        Ok(present.map(|(envelope, record)| record::show(envelope, record, is_fifo)).collect())
+        let mut messages = Vec::new();
+        for (envelope, record) in envelopes.iter().zip(records) {
+            if record != Err(Unreadable::Absent) {
+                messages.push(record::show(envelope, record, self.name.is_fifo()));
+            }
+            if envelope.size as usize >= WORTH_A_YIELD {
+                yield_now().await;
+            }
+        }
+        Ok(messages)
     }
 
     pub async fn cancel(&self, id: Uuid) -> Result<()> {
