@@ -7,6 +7,7 @@ pub mod locks;
 pub mod queues;
 pub mod rooms;
 pub mod tenants;
+pub mod topics;
 mod values;
 
 pub use any_case::AnyCase;

@@ -18,6 +18,11 @@ pub const REDIRECT_URL_BYTES: usize = 4 * KIB;
 pub const KEYS_PER_TENANT: usize = 2000;
 /// In each of a key's lists of queues and topics.
 pub const GLOBS_PER_KEY: usize = 100;
+/// The other tenants that one topic invites.
+pub const SUBSCRIBERS_PER_TOPIC: usize = 100;
+pub const SUBSCRIPTIONS_PER_TOPIC: usize = 2000;
+/// Of its queues, to anyone's topics.
+pub const SUBSCRIPTIONS_PER_TENANT: usize = 10_000;
 
 /// A request body that carries no message.
 pub const REQUEST_BYTES: usize = 256 * KIB;
@@ -87,4 +92,28 @@ pub mod sqs {
     pub const TAG_VALUE_CHARS: usize = 256;
     /// A policy, a KMS key id or a trace header.
     pub const DOCUMENT_BYTES: usize = 20 * super::KIB;
+}
+
+/// The same for the SNS API. Those of filter policies apply through REST too.
+pub mod sns {
+    use std::ops::RangeInclusive;
+
+    use super::KIB;
+
+    /// Of a message, and of a batch, unless the topic has a `MaximumMessageSize`.
+    pub const DEFAULT_MESSAGE_BYTES: usize = 256 * KIB;
+    pub const MESSAGE_BYTES: RangeInclusive<u32> = 1024..=1_048_576;
+    pub const MESSAGE_ATTRIBUTES: usize = 100;
+    pub const SUBJECT_CHARS: usize = 100;
+    pub const DISPLAY_NAME_CHARS: usize = 100;
+    pub const TAGS: usize = 50;
+    pub const LIST_RESULTS: usize = 100;
+    /// A policy, or any other attribute that is only read back.
+    pub const DOCUMENT_BYTES: usize = 30 * KIB;
+    pub const FILTER_BYTES: usize = 256 * KIB;
+    /// At the top of a policy, and of each branch of an `$or`.
+    pub const FILTER_KEYS: usize = 5;
+    pub const FILTER_COMPLEXITY: usize = 150;
+    pub const STARS_PER_WILDCARD: usize = 3;
+    pub const WILDCARD_POINTS: usize = 100;
 }

@@ -31,14 +31,18 @@ impl NewMessage {
         self.body.len() + self.attributes.size()
     }
 
+    pub fn check_size(&self, limit: usize) -> Result<()> {
+        match self.size() {
+            size if size > limit => Err(ErrorKind::MessageTooLarge.because(format!(
+                "the message's body and attributes are {size} bytes, and the limit is {limit}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Checks the rules that depend on the queue.
     pub fn check(&self, name: &QueueName, settings: &QueueSettings) -> Result<()> {
-        let (size, limit) = (self.size(), settings.sqs.max_message_bytes as usize);
-        if size > limit {
-            return Err(ErrorKind::MessageTooLarge.because(format!(
-                "the message's body and attributes are {size} bytes, and the limit is {limit}"
-            )));
-        }
+        self.check_size(settings.sqs.max_message_bytes as usize)?;
         if !name.is_fifo() {
             return Ok(());
         }

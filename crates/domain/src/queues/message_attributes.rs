@@ -37,7 +37,7 @@ fn string_type() -> String {
 }
 
 impl AttributeValue {
-    fn base_type(&self) -> &str {
+    pub(crate) fn base_type(&self) -> &str {
         self.data_type.split_once('.').map_or(&self.data_type, |(base, _)| base)
     }
 
@@ -96,11 +96,18 @@ fn check_name(name: &str) -> Result<(), &'static str> {
 }
 
 impl MessageAttributes {
+    /// Reads those that were checked before they were stored. SNS allows more than ten.
+    pub fn deserialize_stored<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        BTreeMap::deserialize(input).map(Self)
+    }
+
     pub fn insert(&mut self, name: String, value: AttributeValue) -> Result<()> {
-        if self.0.len() == MESSAGE_ATTRIBUTES {
-            return Err(Error::invalid(format!(
-                "a message may have at most {MESSAGE_ATTRIBUTES} attributes"
-            )));
+        self.insert_up_to(MESSAGE_ATTRIBUTES, name, value)
+    }
+
+    pub fn insert_up_to(&mut self, most: usize, name: String, value: AttributeValue) -> Result<()> {
+        if self.0.len() >= most {
+            return Err(Error::invalid(format!("a message may have at most {most} attributes")));
         }
         let once = if self.0.contains_key(&name) { Err("it is given twice") } else { Ok(()) };
         once.and_then(|()| check_name(&name))

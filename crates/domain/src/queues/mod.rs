@@ -12,6 +12,7 @@ pub use message::{Delivery, Message, MessageState, NewMessage, Sent, SequenceNum
 pub use message_attributes::{AttributeValue, MessageAttributes, is_sqs_char};
 pub use move_task::{MoveStatus, MoveTask};
 pub use names::{DeadLetterTarget, DeduplicationId, GroupId, QueueArn, QueueName};
+pub(crate) use names::{is_name, split_arn};
 pub use settings::{
     Lane, Queue, QueueSettings, QueueStats, QueueTotals, RedriveAllowPolicy, SqsSettings,
 };

@@ -15,12 +15,41 @@ checked_text!(
     #[schema(pattern = r"^[A-Za-z0-9_-]+(\.fifo)?$", max_length = 80, examples("order-processing"))]
     QueueName,
     "must be 1 to 80 characters from A-Z, a-z, 0-9, '-' and '_', and may end in '.fifo'",
-    |text| {
-        let stem = text.strip_suffix(FIFO_SUFFIX).unwrap_or(text);
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
-        text.len() <= 80 && !stem.is_empty() && stem.bytes().all(allowed)
-    }
+    |text| text.len() <= 80 && is_name(text)
 );
+
+/// Of a queue or a topic, whatever its length.
+pub(crate) fn is_name(text: &str) -> bool {
+    let stem = text.strip_suffix(FIFO_SUFFIX).unwrap_or(text);
+    !stem.is_empty() && is_word(stem)
+}
+
+fn is_word(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+/// The region, account and name in the ARN of a queue or a topic.
+pub(crate) fn split_arn<Name: FromStr<Err = Error>>(
+    text: &str,
+    service: &str,
+    noun: &str,
+) -> Result<(String, TenantId, Name)> {
+    let is_label = |part: &str| part.len() <= 64 && is_word(part);
+    match text.splitn(6, ':').collect::<Vec<_>>()[..] {
+        ["arn", partition, given, region, account, name]
+            if given == service && is_label(partition) && is_label(region) =>
+        {
+            Ok((
+                region.to_owned(),
+                account.parse().map_err(|error: Error| error.at("its account"))?,
+                name.parse().map_err(|error: Error| error.at(format_args!("its {noun} name")))?,
+            ))
+        }
+        _ => Err(Error::invalid(format!(
+            "must look like arn:aws:{service}:<region>:<tenantId>:<{noun}Name>"
+        ))),
+    }
+}
 
 impl QueueName {
     pub fn is_fifo(&self) -> bool {
@@ -59,22 +88,8 @@ impl FromStr for QueueArn {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let is_word = |part: &str| {
-            part.len() <= 64
-                && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-        };
-        match text.splitn(6, ':').collect::<Vec<_>>()[..] {
-            ["arn", partition, "sqs", region, account, queue]
-                if is_word(partition) && is_word(region) =>
-            {
-                Ok(Self {
-                    region: region.to_owned(),
-                    account: account.parse().map_err(|error: Error| error.at("its account"))?,
-                    queue: queue.parse().map_err(|error: Error| error.at("its queue name"))?,
-                })
-            }
-            _ => Err(Error::invalid("must look like arn:aws:sqs:<region>:<tenantId>:<queueName>")),
-        }
+        let (region, account, queue) = split_arn(text, "sqs", "queue")?;
+        Ok(Self { region, account, queue })
     }
 }
 
