@@ -97,6 +97,20 @@ groups:
         annotations:
           summary: "Messages from {{ $labels.queue }} of {{ $labels.tenant }} cannot reach their target. Its outbox names it."
 
+      - alert: UsherTopicStuck
+        expr: max by (tenant, topic) (usher_topic_oldest_age_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A subscription to {{ $labels.topic }} of {{ $labels.tenant }} is over 15 minutes behind."
+
+      - alert: UsherTopicLosingMessages
+        expr: >-
+          max by (tenant, topic) (increase(usher_topic_expired_total[15m]) + increase(usher_topic_damaged_total[15m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Messages in {{ $labels.topic }} of {{ $labels.tenant }} expired, or were damaged, before they were delivered."
+
       - alert: UsherMessagesExpiring
         expr: max by (tenant, queue) (increase(usher_queue_expired_total[15m])) > 0
         labels: { severity: warning }

@@ -14,7 +14,7 @@ use utoipa::{OpenApi, ToSchema};
 use crate::{
     auth::{Caller, may},
     http::{ApiResult, Quiet, off_the_worker},
-    metrics::render_tenant,
+    metrics::{Holdings, render_tenant},
 };
 
 #[derive(OpenApi)]
@@ -51,15 +51,19 @@ async fn get_usage(caller: Caller<may::SeeUsage>) -> ApiResult<Json<OwnUsage>> {
 
 /// Scrape your tenant's metrics
 ///
-/// Its usage and limits, and every queue that the key reaches, however empty.
+/// Its usage and limits, and every queue, topic and subscription that the key reaches, however empty.
 #[utoipa::path(get, path = "/api/v1/metrics", tag = "Tenants", responses(
     (status = 200, description = "In Prometheus's text format.", body = String, content_type = "text/plain"),
 ))]
 async fn get_own_metrics(caller: Caller<may::SeeUsage>) -> ApiResult<HttpResponse> {
     Quiet::mark(&caller.request);
     let (tenant, usage) = (caller.tenant.profile().await?, caller.tenant.usage().await?);
-    let queues = caller.tenant.all_queues().await?;
-    let render = || render_tenant((tenant, usage), queues);
+    let holdings = Holdings {
+        queues: caller.tenant.all_queues().await?,
+        topics: caller.tenant.all_topics().await?,
+        subscriptions: caller.tenant.all_subscriptions().await?,
+    };
+    let render = || render_tenant((tenant, usage), holdings);
     let text =
         off_the_worker(|| render().map_err(|error| Error::internal(error.to_string()))).await?;
     Ok(HttpResponse::Ok().content_type(prometheus::TEXT_FORMAT).body(text))

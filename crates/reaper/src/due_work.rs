@@ -1,11 +1,11 @@
 //! Does what falls due in one partition: ends leases and delays, drops what has outlived
-//! retention, compacts chunks, admits visitors, and hands over lapsed locks.
+//! retention, compacts chunks, resumes topics' deliveries, admits visitors, and hands over lapsed locks.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 use usher_domain::Result;
-use usher_storage::{Partition, Store, Work, if_found, queues::QueueStore};
+use usher_storage::{Partition, Store, Work, if_found, queues::QueueStore, topics::Log};
 
 use crate::{mover::Mover, report, spill_upkeep::SpillUpkeep};
 
@@ -67,6 +67,7 @@ async fn run_once(
     let steps = due.now.iter().map(|work| async move {
         match work {
             Work::Queue(queue) => tend_queue(queue, helpers).await,
+            Work::Topic(log) => tend_topic(log, helpers).await,
             Work::Room(room) => room.tend().await,
             Work::Lock(lock) => lock.tend().await,
         }
@@ -83,4 +84,8 @@ async fn tend_queue(queue: &QueueStore, helpers: &Helpers) -> Result<()> {
         if_found(Box::pin(queue.compact(&chores.sparse_chunks)).await)?;
     }
     Ok(())
+}
+
+async fn tend_topic(log: &Log, helpers: &Helpers) -> Result<()> {
+    log.tend().await.map(|chores| helpers.upkeep.request(log.holder(), &chores))
 }

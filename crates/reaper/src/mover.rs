@@ -1,7 +1,7 @@
-//! Carries messages from outboxes to other queues: dead letters, redrives and move tasks. It works
-//! apart from the due work, so that a target on a slow shard does not hold up leases and delays.
+//! Carries messages from outboxes to other queues: dead letters, redrives, move tasks and results. It
+//! works apart from the due work, so that a target on a slow shard does not hold up leases and delays.
 
-use usher_domain::queues::QueueName;
+use usher_domain::topics::Destination;
 use usher_storage::queues::QueueStore;
 
 use crate::pool::Pool;
@@ -17,7 +17,7 @@ impl Mover {
         (Self(pool), working)
     }
 
-    pub fn request(&self, source: &QueueStore, target: QueueName) {
+    pub fn request(&self, source: &QueueStore, target: Destination) {
         let source = source.clone();
         self.0.submit(async move { source.carry_to(target).await.map(drop) });
     }

@@ -8,7 +8,7 @@ use usher_storage::{Partition, Store};
 use crate::report;
 
 const INTERVAL: Duration = Duration::from_millis(500);
-/// Of each kind: queues, rooms and locks.
+/// Of each kind: queues, topics, rooms and locks.
 const THINGS_PER_STEP: u32 = 16;
 
 pub async fn run(store: Store) {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 const PATTERN_CHARS: usize = 200;
-const DESCRIBED_AT_ONCE: usize = 8;
+pub const DESCRIBED_AT_ONCE: usize = 8;
 
 /// A substring, or a glob if it has `*` or `?`. Letter case is ignored.
 pub struct NamePattern(WildMatch);
@@ -50,7 +50,11 @@ impl TenantStore {
         let mut entries: Vec<_> = partitions.await?.into_iter().flatten().collect();
         // A lock stays in the catalog while it remembers requests, but is not shown for that alone.
         entries.retain(|(_, note)| kind != Kind::Lock || note.0.as_bytes() != Some(b""));
-        entries.retain(|(name, _)| kind != Kind::Queue || self.queues.includes(name));
+        entries.retain(|(name, _)| match kind {
+            Kind::Queue => self.queues.includes(name),
+            Kind::Topic => self.topics.includes(name),
+            Kind::Room | Kind::Lock => true,
+        });
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(entries)
     }

@@ -9,6 +9,7 @@ use usher_domain::{
     queues::Queue,
     rooms::Room,
     tenants::{Tenant, TenantId, Usage},
+    topics::Topic,
 };
 
 use crate::{
@@ -17,17 +18,18 @@ use crate::{
     redis::{reply::if_found, script::script},
 };
 
-/// How many queues, rooms and locks are described, in the order of `Kind::ALL`.
-const DESCRIBED: [usize; 3] = [1000, 200, 100];
+/// How many queues, rooms, locks and topics are described, in the order of `Kind::ALL`.
+const DESCRIBED: [usize; 4] = [1000, 200, 100, 500];
 /// Four times a partition's fair share of the largest of those.
 const NAMED_PER_PARTITION: u32 = 16;
 
 #[derive(Default)]
 pub struct Census {
-    /// Of queues, rooms and locks.
-    pub counts: [u64; 3],
+    /// Of queues, rooms, locks and topics.
+    pub counts: [u64; 4],
     /// Those that hold the most bytes, or for locks have the most waiters.
     pub queues: Vec<(TenantId, Queue)>,
+    pub topics: Vec<(TenantId, Topic)>,
     pub rooms: Vec<(TenantId, Room)>,
     pub lock_waiters: Vec<(TenantId, u64)>,
     pub tenants: Vec<(Tenant, Usage)>,
@@ -53,9 +55,9 @@ impl Store {
         let (memory_used, memory_cap) = (self.redis().memory_used(), self.redis().memory_cap());
         let spilled_bytes = if self.spill().is_ok() { self.spilled_bytes().await? } else { 0 };
         let mut census = Census { memory_used, memory_cap, spilled_bytes, ..Census::default() };
-        let mut ranked: [Vec<(Reverse<u64>, String)>; 3] = Default::default();
+        let mut ranked: [Vec<(Reverse<u64>, String)>; 4] = Default::default();
         for reply in replies.await? {
-            let [lag, kinds @ ..] = reply.fields::<4>()?;
+            let [lag, kinds @ ..] = reply.fields::<5>()?;
             census.reaper_lag = census.reaper_lag.max(Duration::from_millis(lag.int()?));
             for (kind, reply) in kinds.into_iter().enumerate() {
                 let [count, largest] = reply.fields()?;
@@ -66,7 +68,7 @@ impl Store {
             }
         }
 
-        let (mut queues, mut rooms) = (Vec::new(), Vec::new());
+        let (mut queues, mut topics, mut rooms) = (Vec::new(), Vec::new(), Vec::new());
         for (mut things, limit) in ranked.into_iter().zip(DESCRIBED) {
             things.sort_unstable();
             for (Reverse(size), address) in things.into_iter().take(limit) {
@@ -74,6 +76,9 @@ impl Store {
                 match work {
                     Work::Queue(queue) => {
                         queues.push(of(tenant, async move { queue.describe().await }))
+                    }
+                    Work::Topic(log) => {
+                        topics.push(of(tenant, async move { log.describe().await }))
                     }
                     Work::Room(room) => {
                         rooms.push(of(tenant, async move { room.describe().await }))
@@ -83,6 +88,7 @@ impl Store {
             }
         }
         census.queues = try_join_all(queues).await?.into_iter().flatten().collect();
+        census.topics = try_join_all(topics).await?.into_iter().flatten().collect();
         census.rooms = try_join_all(rooms).await?.into_iter().flatten().collect();
         census.tenants = self.all_usage().await?;
         Ok(census)

@@ -13,6 +13,7 @@ use crate::{
     queues::QueueStore,
     redis::script::script,
     rooms::RoomStore,
+    topics::Log,
 };
 
 /// The longest that a lost hint can delay due work.
@@ -22,6 +23,7 @@ pub enum Work {
     Queue(QueueStore),
     Room(RoomStore),
     Lock(LockStore),
+    Topic(Log),
 }
 
 pub struct Due {
@@ -79,12 +81,19 @@ impl Store {
         Ok(due)
     }
 
+    /// The queue, or the topic's log, at an address.
+    pub(crate) fn holder_at(&self, address: &str) -> Result<QueueStore> {
+        let (kind, tenant, name) = keys::split_address(address)?;
+        Ok(self.tenant(tenant).holder(kind, name.parse()?))
+    }
+
     /// The thing at an address, and whose it is.
     pub(crate) fn work_at(&self, address: &str) -> Result<(TenantId, Work)> {
         let (kind, tenant, name) = keys::split_address(address)?;
         let tenant = self.tenant(tenant);
         let work = match kind {
             Kind::Queue => Work::Queue(tenant.queue(name.parse()?)),
+            Kind::Topic => Work::Topic(tenant.log(name.parse()?)),
             Kind::Room => Work::Room(tenant.room(name.parse()?)),
             Kind::Lock => Work::Lock(tenant.lock(name.parse()?)),
         };

@@ -23,18 +23,19 @@ pub const API_KEYS: &str = "usher:{admin}:api-keys";
 pub const DEPARTED: &str = "usher:{admin}:departed";
 const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 
-const CHUNKS: &str = "chunks";
 const LONGEST_PART: usize = "dead_envelopes".len();
 
-/// How many of a queue's keys, from the first, `send_listed.lua` may touch.
+/// How many of a queue's keys, from the first, `send_listed.lua` and a plain publish may touch.
 pub const LISTED_SEND_KEYS: usize = 8;
 
 /// The same for `consume.lua`, which needs none of the outbox's.
 pub const CONSUME_KEYS: usize = 33;
 
+pub const ALL_KEYS: usize = usize::MAX;
+
 const QUEUE_PARTS: [&str; 32] = [
     "meta",
-    CHUNKS,
+    "chunks",
     "ready",
     "maps",
     "runs",
@@ -66,6 +67,9 @@ const QUEUE_PARTS: [&str; 32] = [
     "batches",
     "arrivals",
 ];
+
+/// A topic's log has these after all of a queue's.
+const TOPIC_PARTS: [&str; 4] = ["subscriptions", "endpoints", "positions", "idle"];
 
 const ROOM_PARTS: [&str; 8] =
     ["meta", "waiting", "stepped_over", "seen", "admitted", "sessions", "admissions", "joins"];
@@ -115,28 +119,31 @@ impl fmt::Display for Partition {
 }
 
 /// The kinds of thing that a tenant keeps in partitions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Queue,
     Room,
     Lock,
+    /// Its keys are named after its log's id, and only its catalog has its own name.
+    Topic,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Queue, Self::Room, Self::Lock];
+    pub const ALL: [Self; 4] = [Self::Queue, Self::Room, Self::Lock, Self::Topic];
 
     pub fn word(self) -> &'static str {
         match self {
             Self::Queue => "queue",
             Self::Room => "room",
             Self::Lock => "lock",
+            Self::Topic => "topic",
         }
     }
 
     /// Each is in the order of the kind's `lua/lib/keys.lua`, which says what the keys hold.
     fn parts(self) -> &'static [&'static str] {
         match self {
-            Self::Queue => &QUEUE_PARTS,
+            Self::Queue | Self::Topic => &QUEUE_PARTS,
             Self::Room => &ROOM_PARTS,
             Self::Lock => &LOCK_PARTS,
         }
@@ -163,18 +170,21 @@ impl Kind {
             [guard(partition), due(partition), usage(tenant, partition), self.ranking(partition)];
         // They share one allocation, since this is done for every script.
         let mut text = BytesMut::with_capacity(self.parts().len() * (prefix.len() + LONGEST_PART));
+        let of_topic = (self == Self::Topic).then(|| prefix.clone()).into_iter();
+        let of_topic = of_topic.flat_map(|prefix| TOPIC_PARTS.map(|part| prefix.clone() + part));
         let own = self.parts().iter().map(move |part| {
             [&prefix, *part].iter().for_each(|piece| text.put_slice(piece.as_bytes()));
             Key::from(text.split().freeze())
         });
         let catalog = iter::once_with(move || self.catalog(tenant, partition));
-        let memory = (self == Self::Queue).then(|| memory_ranking(partition));
+        let memory = matches!(self, Self::Queue | Self::Topic).then(|| memory_ranking(partition));
         let last = iter::once(self).filter_map(move |kind| match kind {
-            Self::Queue => Some(spill_total(partition)),
+            Self::Queue | Self::Topic => Some(spill_total(partition)),
             Self::Room => None,
             Self::Lock => Some(format!("usher:{partition}:fence")),
         });
-        let (before, after) = (shared.into_iter().chain(memory), catalog.chain(last));
+        let (before, after) =
+            (shared.into_iter().chain(memory), catalog.chain(last).chain(of_topic));
         before.map(Key::from).chain(own).chain(after.map(Key::from))
     }
 
@@ -190,9 +200,14 @@ impl Kind {
     }
 }
 
-/// The one key of a queue that is also used outside scripts.
-pub fn chunks(tenant: &TenantId, queue: &str) -> String {
-    Kind::Queue.key(tenant, queue, CHUNKS)
+/// The keys of `topics/lua/register.lua`. The second is the tenant's register of its subscriptions.
+pub fn subscriptions(tenant: &TenantId) -> [String; 3] {
+    let partition = Partition::of(&format!("subscriptions:{tenant}"));
+    [
+        guard(partition),
+        format!("tenant:{tenant}:{partition}:subscriptions"),
+        usage(tenant, partition),
+    ]
 }
 
 /// The opposite of [`Kind::address`].
@@ -204,7 +219,7 @@ pub fn split_address(address: &str) -> Result<(Kind, TenantId, &str)> {
     Ok((kind.ok_or_else(|| unexpected("an address"))?, tenant.parse()?, name))
 }
 
-/// Whose key it is, and what it belongs to: a queue, room or lock, or the tenant's own records.
+/// Whose key it is, and what it belongs to: a queue, topic, room or lock, or the tenant's own records.
 pub fn owner_of(key: &str) -> Option<(TenantId, String)> {
     let (tenant, rest) = key.strip_prefix("tenant:")?.split_once(':')?;
     let (tag, rest) = rest.split_once(':')?;
@@ -295,6 +310,10 @@ mod tests {
             for (part, position) in parts.iter().zip(2..) {
                 assert!(lua.contains(&format!("  {part} = KEYS[{position}],")), "{part}");
             }
+        }
+        for (part, position) in TOPIC_PARTS.iter().zip(orders().len() + 1..) {
+            let lua = include_str!("topics/lua/lib/keys.lua");
+            assert!(lua.contains(&format!("  {part} = KEYS[{position}],")), "{part}");
         }
     }
 

@@ -24,6 +24,7 @@ mod store;
 pub mod tenants;
 #[cfg(test)]
 mod testing;
+pub mod topics;
 mod wake_ups;
 
 pub use catalog::{Listing, NamePattern};

@@ -10,7 +10,9 @@ use crate::{
         layout::Layout,
         spill::{PageEntry, SpillObject},
     },
-    queues::{Answer, Handling, ReceiptRange, Receiver},
+    outbox::Arrival,
+    queues::{Answer, Completion, Departure, Handling, ReceiptRange, Receiver},
+    topics::{Deduplication, Registration, Report},
 };
 
 macro_rules! files {
@@ -27,11 +29,12 @@ const FILES: &[(&str, &str)] = files! {
     "migrations." in "../../../migrations/0002-chunks/": "format_1";
     "chunks." in "chunks/lua/lib/": "compaction", "enclose", "fetch", "kept", "maps", "marks", "records", "wanted";
     "spill." in "spill/lua/lib/": "find_pages", "objects", "pages", "spilled_maps";
-    "outbox." in "outbox/lua/lib/": "lanes", "outbox", "pass";
+    "outbox." in "outbox/lua/lib/": "gate", "lanes", "outbox";
+    "topics." in "topics/lua/lib/": "cursors", "intake", "keys", "log";
     "queues." in "queues/lua/lib/": "append", "attempts", "dead", "delete", "deliveries", "envelope", "exhaustion",
-        "groups", "handling", "index_bytes", "intake", "keys", "lease", "memos", "new_run", "places", "purge", "queue", "ranges", "ready",
-        "ready_list", "receipts", "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep",
-        "whole_runs";
+        "groups", "handling", "incoming", "index_bytes", "intake", "keys", "lease", "memos", "new_run", "places",
+        "purge", "queue", "ranges", "ready", "ready_list", "receipts", "run_members", "runs", "scan", "take",
+        "task_runner", "tasks", "upkeep", "whole_runs";
 };
 
 #[cfg(not(test))]
@@ -43,8 +46,12 @@ const CLOCK: &str = include_str!("testing/clock.lua");
 pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
     let layouts = [
         ("layouts.answer", Answer::lua_module()),
+        ("layouts.arrival", Arrival::lua_module()),
         ("layouts.chunk_map", ChunkMap::lua_module()),
+        ("layouts.completion", Completion::lua_module()),
         ("layouts.counts", Counts::lua_module()),
+        ("layouts.deduplication", Deduplication::lua_module()),
+        ("layouts.departure", Departure::lua_module()),
         ("layouts.envelope", Envelope::lua_module()),
         ("layouts.eras", Eras::lua_module()),
         ("layouts.handling", Handling::lua_module()),
@@ -53,6 +60,8 @@ pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ("layouts.ready_entry", ReadyEntry::lua_module()),
         ("layouts.receipt_range", ReceiptRange::lua_module()),
         ("layouts.receiver", Receiver::lua_module()),
+        ("layouts.registration", Registration::lua_module()),
+        ("layouts.report", Report::lua_module()),
         ("layouts.run", Run::lua_module()),
         ("layouts.spill_object", SpillObject::lua_module()),
     ];

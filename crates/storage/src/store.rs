@@ -24,7 +24,7 @@ use crate::{
     rooms,
     spill::Spill,
     tenants::{Edition, Meters, ReplyBudget},
-    wake_ups,
+    topics, wake_ups,
 };
 
 const MIGRATION_RETRY: Duration = Duration::from_secs(1);
@@ -85,6 +85,7 @@ pub(crate) struct Shared {
     /// Unset if the server has no spill store.
     pub spill: OnceLock<Arc<Spill>>,
     pub queues: queues::Shared,
+    pub topics: topics::Shared,
     pub rooms: rooms::Shared,
     pub locks: locks::Shared,
     /// Cancelled when the server begins to stop.
@@ -107,6 +108,7 @@ impl Store {
             replies: ReplyBudget::default(),
             spill: OnceLock::new(),
             queues: queues::Shared::new(secret),
+            topics: topics::Shared::default(),
             rooms: rooms::Shared::default(),
             locks: locks::Shared::new(secret),
             draining: CancellationToken::new(),
@@ -153,7 +155,7 @@ impl Store {
 
     /// The caller vouches for `id`: it must come from a credential.
     pub fn tenant(&self, id: TenantId) -> TenantStore {
-        TenantStore { store: self.clone(), id, queues: Reach::default() }
+        TenantStore { store: self.clone(), id, queues: Reach::default(), topics: Reach::default() }
     }
 
     /// Ends every parked call, now and from now on.
@@ -194,6 +196,7 @@ pub struct TenantStore {
     pub(crate) store: Store,
     pub(crate) id: TenantId,
     pub(crate) queues: Reach,
+    pub(crate) topics: Reach,
 }
 
 impl TenantStore {
@@ -201,10 +204,10 @@ impl TenantStore {
         &self.id
     }
 
-    /// The other queues can then be neither named, nor listed, nor sent to by way of these.
+    /// The other queues and topics can then be neither named, nor listed, nor sent to by way of these.
     #[must_use]
-    pub fn limited_to(self, queues: Reach) -> Self {
-        Self { queues, ..self }
+    pub fn limited_to(self, queues: Reach, topics: Reach) -> Self {
+        Self { queues, topics, ..self }
     }
 }
 

@@ -102,7 +102,10 @@ impl Keyring {
             let detail = format!("this call needs a key with the scope {}", scopes.join(" or "));
             return Err(ErrorKind::MissingScope.because(detail));
         }
-        Ok(self.store.tenant(credential.tenant.clone()).limited_to(rights.queues.clone()))
+        Ok(self
+            .store
+            .tenant(credential.tenant.clone())
+            .limited_to(rights.queues.clone(), rights.topics.clone()))
     }
 
     pub(super) async fn find(&self, id: &KeyId) -> Result<Arc<Entry>> {

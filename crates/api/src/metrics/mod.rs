@@ -2,6 +2,7 @@
 
 mod requests;
 mod store;
+mod topics;
 
 use actix_web::{
     HttpRequest, HttpResponse,
@@ -10,8 +11,8 @@ use actix_web::{
 use usher_domain::{Error, ErrorKind};
 use utoipa::OpenApi;
 
-pub use self::requests::{RequestMetrics, SqsAction};
-pub use self::store::{StoreMetrics, render_tenant};
+pub use self::requests::{SqsAction, RequestMetrics};
+pub use self::store::{Holdings, StoreMetrics, render_tenant};
 use crate::{
     State,
     auth::bearer_token,

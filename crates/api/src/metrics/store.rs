@@ -7,6 +7,7 @@ use tokio::sync::Mutex;
 use usher_domain::{
     queues::{Queue, QueueTotals},
     tenants::{Tenant, TenantId, Usage},
+    topics::{Subscription, Topic},
 };
 use usher_storage::{Cause, Census, SpillStatus, Store};
 
@@ -47,12 +48,17 @@ impl StoreMetrics {
     }
 }
 
-struct Page(Registry);
+pub struct Page(pub Registry);
 
 impl Page {
-    fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
+    pub fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
         let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
         self.0.register(Box::new(gauge.clone())).map(|()| gauge)
+    }
+
+    pub fn counter(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
+        let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
+        self.0.register(Box::new(counter.clone())).map(|()| counter)
     }
 
     fn figure(&self, name: &str, help: &str, value: f64) -> Result<()> {
@@ -68,6 +74,7 @@ impl Page {
                 ("stored_bytes", usage.stored_bytes, usage.max_stored_bytes),
                 ("memory_bytes", usage.memory_bytes, usage.max_memory_bytes),
                 ("queues", usage.queues, limits.max_queues.get().into()),
+                ("topics", usage.topics, limits.max_topics.get().into()),
                 ("rooms", usage.rooms, limits.max_rooms.get().into()),
                 ("locks", usage.locks, limits.max_locks.get().into()),
             ] {
@@ -136,13 +143,12 @@ impl Page {
             }),
         ];
         for (name, help, total) in totals {
-            let counter = IntCounterVec::new(Opts::new(name, help), &["tenant", "queue"])?;
+            let counter = self.counter(name, help, &["tenant", "queue"])?;
             for (tenant, queue) in queues {
                 counter
                     .with_label_values(&[tenant.as_str(), queue.name.as_str()])
                     .inc_by(total(&queue.totals));
             }
-            self.0.register(Box::new(counter))?;
         }
         Ok(())
     }
@@ -190,9 +196,18 @@ fn render_health(cause: Option<Cause>) -> Result<String> {
     TextEncoder.encode_to_string(&page.0.gather())
 }
 
-pub fn render_tenant(tenant: (Tenant, Usage), queues: Vec<Queue>) -> Result<String> {
+/// What one key reaches.
+pub struct Holdings {
+    pub queues: Vec<Queue>,
+    pub topics: Vec<Topic>,
+    pub subscriptions: Vec<Subscription>,
+}
+
+pub fn render_tenant(tenant: (Tenant, Usage), holdings: Holdings) -> Result<String> {
     let (page, id) = (Page(Registry::new()), &tenant.0.tenant_id);
-    page.add_queues(&Vec::from_iter(queues.into_iter().map(|queue| (id.clone(), queue))))?;
+    page.add_queues(&Vec::from_iter(holdings.queues.into_iter().map(|queue| (id.clone(), queue))))?;
+    page.add_topics(&Vec::from_iter(holdings.topics.into_iter().map(|topic| (id.clone(), topic))))?;
+    page.add_subscriptions(&holdings.subscriptions)?;
     page.add_tenants(&[tenant])?;
     TextEncoder.encode_to_string(&page.0.gather())
 }
@@ -233,8 +248,9 @@ fn render_spill(spill: &SpillStatus) -> Result<String> {
 fn render(census: Option<&Census>) -> Result<String> {
     let page = Page(Registry::new());
     if let Some(census) = census {
-        let [queues, rooms, locks] = census.counts.map(|count| count as f64);
+        let [queues, rooms, locks, topics] = census.counts.map(|count| count as f64);
         page.figure("usher_queues", "Queues of all tenants.", queues)?;
+        page.figure("usher_topics", "Topics of all tenants.", topics)?;
         page.figure("usher_rooms", "Rooms of all tenants.", rooms)?;
         page.figure("usher_locks", "Locks that are held or awaited.", locks)?;
         page.figure(
@@ -259,6 +275,7 @@ fn render(census: Option<&Census>) -> Result<String> {
         )?;
         page.add_tenants(&census.tenants)?;
         page.add_queues(&census.queues)?;
+        page.add_topics(&census.topics)?;
         page.add_rooms_and_locks(census)?;
     }
     TextEncoder.encode_to_string(&page.0.gather())

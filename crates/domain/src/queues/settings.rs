@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{QueueArn, QueueAttributes, QueueName};
-use crate::limits;
+use crate::{limits, topics::TopicName};
 
 #[derive(Debug, Clone)]
 pub struct Queue {
@@ -20,15 +20,18 @@ pub struct Queue {
     pub outbox: Vec<Lane>,
 }
 
-/// Messages that are on their way to one other queue.
+/// Messages that are on their way to one queue or topic.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Lane {
-    pub target_queue: QueueName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_queue: Option<QueueName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_topic: Option<TopicName>,
     pub messages: u64,
     /// How long they have waited without any getting through.
     pub waiting_seconds: u64,
-    /// They move once a queue of that name exists.
+    /// They move once a target of that name exists.
     pub target_missing: bool,
 }
 
@@ -53,7 +56,7 @@ pub struct QueueStats {
     /// Scheduled for later, or waiting out a retry backoff.
     pub delayed: u64,
     pub in_flight: u64,
-    /// The queue's own dead letters, and the messages in its outbox.
+    /// The queue's own dead letters, and those of its messages that are in its outbox.
     pub dead: u64,
     /// How long the oldest ready message has been due; 0 when none is ready.
     pub oldest_age_seconds: u64,

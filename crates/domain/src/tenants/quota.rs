@@ -15,6 +15,7 @@ const MEMORY_WITH_NO_CAP: u64 = 256 * MIB as u64;
 pub enum Resource {
     Bytes,
     Queues,
+    Topics,
     Rooms,
     Locks,
     /// The part of `Bytes` that is not spilled.
@@ -30,12 +31,14 @@ pub struct Capacity {
 }
 
 impl Resource {
-    pub const ALL: [Self; 5] = [Self::Bytes, Self::Queues, Self::Rooms, Self::Locks, Self::Memory];
+    pub const ALL: [Self; 6] =
+        [Self::Bytes, Self::Queues, Self::Topics, Self::Rooms, Self::Locks, Self::Memory];
 
     pub fn limit_name(self) -> &'static str {
         match self {
             Self::Bytes => "maxStoredBytes",
             Self::Queues => "maxQueues",
+            Self::Topics => "maxTopics",
             Self::Rooms => "maxRooms",
             Self::Locks => "maxLocks",
             Self::Memory => "maxMemoryBytes",
@@ -47,6 +50,7 @@ impl Resource {
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     pub max_queues: Allowance,
+    pub max_topics: Allowance,
     pub max_rooms: Allowance,
     /// Held or awaited at once.
     pub max_locks: Allowance,
@@ -74,6 +78,7 @@ impl Limits {
                 stored
             }),
             Resource::Queues => self.max_queues.get().into(),
+            Resource::Topics => self.max_topics.get().into(),
             Resource::Rooms => self.max_rooms.get().into(),
             Resource::Locks => self.max_locks.get().into(),
         }
@@ -96,6 +101,9 @@ pub struct LimitChanges {
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Allowance>)]
     pub max_queues: Option<Option<Allowance>>,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Allowance>)]
+    pub max_topics: Option<Option<Allowance>>,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Allowance>)]
     pub max_rooms: Option<Option<Allowance>>,
@@ -121,6 +129,7 @@ impl LimitChanges {
     pub fn over_defaults(self) -> Limits {
         Limits {
             max_queues: self.max_queues.flatten().unwrap_or(Allowance::of::<20_000>()),
+            max_topics: self.max_topics.flatten().unwrap_or(Allowance::of::<10_000>()),
             max_rooms: self.max_rooms.flatten().unwrap_or(Allowance::of::<1000>()),
             max_locks: self.max_locks.flatten().unwrap_or(Allowance::of::<100_000>()),
             max_stored_bytes: self.max_stored_bytes.flatten(),
@@ -138,6 +147,7 @@ impl LimitChanges {
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
     pub queues: u64,
+    pub topics: u64,
     pub rooms: u64,
     /// Those that are held or awaited.
     pub locks: u64,

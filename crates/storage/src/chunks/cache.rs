@@ -5,9 +5,15 @@ use quick_cache::{
     DefaultHashBuilder, OptionsBuilder, Weighter,
     sync::{Cache, DefaultLifecycle},
 };
-use usher_domain::limits::{KIB, MIB};
+use usher_domain::{
+    Result,
+    limits::{KIB, MIB},
+};
 
-use crate::format::chunk::{Chunk, ChunkId};
+use crate::{
+    format::chunk::{Chunk, ChunkId},
+    redis::reply::Reply,
+};
 
 const BUDGET: usize = 64 * MIB;
 const BYTES_BESIDE_A_CHUNK: usize = 128;
@@ -51,5 +57,10 @@ impl ChunkCache {
 
     pub fn remove(&self, id: ChunkId) {
         self.0.remove(&id);
+    }
+
+    /// Takes the ids of the chunks that a script has freed, one after another.
+    pub fn remove_freed(&self, ids: Reply) -> Result<()> {
+        ids.bytes().map(|ids| ids.as_chunks().0.iter().for_each(|id| self.remove(*id)))
     }
 }

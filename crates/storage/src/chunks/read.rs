@@ -186,7 +186,7 @@ impl QueueStore {
                 return Ok(());
             }
             Source::Hash => {
-                let words = [self.chunks_key()].into_iter().chain(fields).collect();
+                let words = [self.key("chunks").into()].into_iter().chain(fields).collect();
                 Box::pin(self.store().redis().call_with("HMGET", words, Patience::Usual)).await?
             }
             Source::Script => self.run(script!("lua/read.lua"), fields.collect()).await?,

@@ -124,6 +124,8 @@ layout! {
         pub listed: u64,
         pub in_runs: u64,
         pub leaving: u64,
+        /// How many of the last are the results of completed messages.
+        pub results: u64,
         pub live_bytes: u64,
         pub dead_bytes: u64,
         pub outbox_bytes: u64,

@@ -131,6 +131,18 @@ impl Chunk {
         (chunks, addresses)
     }
 
+    /// Packs records at addresses that `pack` once gave, in the same order. Some may be left out.
+    pub fn pack_at<'a>(records: impl IntoIterator<Item = (Uuid, &'a [u8])>) -> Vec<Self> {
+        let records =
+            Vec::from_iter(records.into_iter().map(|(at, record)| (split_address(at), record)));
+        let chunks =
+            records.chunk_by(|((left, _), _), ((right, _), _)| left == right).map(|members| {
+                let indexed = members.iter().map(|((_, index), record)| (*index, record));
+                Self::of(members[0].0.0, &Vec::from_iter(indexed))
+            });
+        chunks.collect()
+    }
+
     /// A record is given only if it is exactly what was stored under this index.
     pub fn record(&self, index: u8) -> Result<Bytes, Unreadable> {
         let table = self.table().ok_or(Unreadable::Damaged)?;

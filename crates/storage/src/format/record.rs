@@ -2,11 +2,15 @@
 //! the extras as JSON, then the body.
 
 use bytes::{BufMut, Bytes, BytesMut};
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use usher_domain::{
     Result,
-    queues::{DeduplicationId, Message, MessageAttributes, NewMessage, SequenceNumber},
+    limits::DelaySeconds,
+    queues::{
+        DeduplicationId, GroupId, Message, MessageAttributes, NewMessage, SequenceNumber, Timing,
+    },
+    topics::Publication,
 };
 
 use super::{chunk::Unreadable, envelope::Envelope};
@@ -16,11 +20,31 @@ use crate::redis::reply::to_json;
 #[serde(default)]
 struct Extras {
     #[serde(skip_serializing_if = "MessageAttributes::is_empty")]
+    #[serde(deserialize_with = "MessageAttributes::deserialize_stored")]
     attributes: MessageAttributes,
     #[serde(skip_serializing_if = "Option::is_none")]
     deduplication_id: Option<DeduplicationId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     trace_header: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    onward: Option<Box<Onward>>,
+}
+
+/// What else a message needs while it is still on its way to a queue: in a topic's log, or as a
+/// result in an outbox.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Onward {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group_id: Option<GroupId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delay: Option<DelaySeconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deliver_at: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    hides_attributes: bool,
 }
 
 /// The records of one call share `buffer`, so that they take one allocation.
@@ -29,10 +53,54 @@ pub fn encode(
     deduplication_id: Option<DeduplicationId>,
     buffer: &mut BytesMut,
 ) -> Result<Bytes> {
+    write(message, deduplication_id, None, buffer)
+}
+
+/// The same for a message that is still on its way to a queue.
+pub fn encode_onward(
+    Publication { message, subject, hides_attributes }: &Publication,
+    deduplication_id: Option<DeduplicationId>,
+    buffer: &mut BytesMut,
+) -> Result<Bytes> {
+    let (delay, deliver_at) = match message.timing {
+        Timing::QueueDefault => (None, None),
+        Timing::After(delay) => (Some(delay), None),
+        Timing::At(time) => (None, Some(time)),
+    };
+    let (group_id, subject) = (message.group_id.clone(), subject.clone());
+    let onward =
+        Onward { group_id, delay, deliver_at, subject, hides_attributes: *hides_attributes };
+    write(
+        message,
+        deduplication_id,
+        (onward != Onward::default()).then(|| Box::new(onward)),
+        buffer,
+    )
+}
+
+/// `None` if the record is not one.
+pub fn decode_onward(record: &[u8]) -> Option<Publication> {
+    let (Extras { attributes, deduplication_id, trace_header, onward }, body) =
+        split_record(record)?;
+    let Onward { group_id, delay, deliver_at, subject, hides_attributes } =
+        onward.map(|onward| *onward).unwrap_or_default();
+    let timing = delay.map(Timing::After).or(deliver_at.map(Timing::At));
+    let (body, timing) = (body.to_owned(), timing.unwrap_or(Timing::QueueDefault));
+    let message = NewMessage { body, attributes, timing, group_id, deduplication_id, trace_header };
+    Some(Publication { message, subject, hides_attributes })
+}
+
+fn write(
+    message: &NewMessage,
+    deduplication_id: Option<DeduplicationId>,
+    onward: Option<Box<Onward>>,
+    buffer: &mut BytesMut,
+) -> Result<Bytes> {
     let extras = Extras {
         attributes: message.attributes.clone(),
         deduplication_id,
         trace_header: message.trace_header.clone(),
+        onward,
     };
     let extras = if extras == Extras::default() { String::new() } else { to_json(&extras)? };
     buffer.reserve(least_bytes(message) + extras.len());
@@ -120,6 +188,19 @@ mod tests {
             }
             let deduplication_id = random.random_bool(0.5).then(|| "d-1".parse().unwrap());
             let record = encode(&sent, deduplication_id.clone(), &mut buffer).unwrap();
+
+            let timings =
+                [Timing::QueueDefault, Timing::After(DelaySeconds::MIN), Timing::At(Utc::now())];
+            let onward = NewMessage {
+                timing: timings[length % 3],
+                group_id: random.random_bool(0.5).then(|| "g-1".parse().unwrap()),
+                deduplication_id: deduplication_id.clone(),
+                ..sent.clone()
+            };
+            let (subject, hides_attributes) = (sent.trace_header.clone(), random.random());
+            let onward = Publication { message: onward, subject, hides_attributes };
+            let on_its_way = encode_onward(&onward, deduplication_id.clone(), &mut buffer).unwrap();
+            assert_eq!(format!("{:?}", decode_onward(&on_its_way).unwrap()), format!("{onward:?}"));
 
             let read = decode(&Envelope::default(), &record, false).unwrap();
             assert_eq!((read.message_body, read.attributes), (sent.body, sent.attributes));

@@ -1,9 +1,9 @@
-//! The settings of queues and rooms as they are stored: JSON with a version of its own.
+//! The settings of queues, topics, subscriptions and rooms as they are stored: JSON with a version of its own.
 //!
 //! These types are apart from those of the REST API, so that changing one of those cannot change
 //! what is stored unnoticed: it stops the conversions here from compiling.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -14,11 +14,12 @@ use usher_domain::{
         RetentionSeconds, RoomSeconds, VisibilitySeconds, Visitors,
     },
     queues::{
-        DeadLetterTarget, QueueAttributes, QueueSettings, RedriveAllowPolicy, RetryBackoff,
-        SqsSettings,
+        DeadLetterTarget, QueueAttributes, QueueName, QueueSettings, RedriveAllowPolicy,
+        RetryBackoff, SqsSettings,
     },
     rooms::{Color, Mode, Origin, RoomSettings},
-    tenants::{Description, Label},
+    tenants::{Description, Label, TenantId},
+    topics::{FilterScope, SnsSettings, SubscriptionSettings, TopicAttributes, TopicSettings},
 };
 
 use crate::redis::reply::{to_json, unexpected};
@@ -135,6 +136,33 @@ stored_forms! {
         redrive_allow_policy: Option<RedriveAllowPolicy>,
         inert: BTreeMap<String, String>,
         tags: BTreeMap<String, String>,
+    }
+    TopicSettings as StoredTopic {
+        #[nested] {
+            attributes: TopicAttributes,
+            sns: SnsSettings,
+        }
+    }
+    TopicAttributes as StoredTopicAttributes {
+        subscribers: BTreeSet<TenantId>,
+        retention_seconds: RetentionSeconds,
+        content_based_deduplication: bool,
+    }
+    SnsSettings as StoredSns {
+        max_message_bytes: Option<u32>,
+        deduplicate_per_group: bool,
+        signature_version: Option<u8>,
+        inert: BTreeMap<String, String>,
+        tags: BTreeMap<String, String>,
+    }
+    SubscriptionSettings as StoredSubscription {
+        queue: QueueName,
+        filter_policy: Option<String>,
+        filter_scope: FilterScope,
+        raw_delivery: bool,
+        dead_letter_queue: Option<QueueName>,
+        region: String,
+        inert: BTreeMap<String, String>,
     }
     RoomSettings as StoredRoom {
         mode: Mode,

@@ -1,6 +1,7 @@
-//! Carries messages from one queue to another: dead letters, redrives and move tasks.
+//! Carries messages from one queue to another, or to a topic: dead letters, redrives, move tasks, and
+//! the results of completed messages.
 //!
-//! The two queues may be on different shards, so no script sees both. A queue's outbox has a *lane*
+//! The two may be on different shards, so no script sees both. A queue's outbox has a *lane*
 //! of numbered batches for each target, and a mover takes three steps, any of which may be cut short
 //! or raced:
 //!
@@ -11,41 +12,43 @@
 //! A target forgets a lane that has fallen idle, so what it remembers is bounded. Its pass then
 //! changes, so a mover that slept through all this cannot bring an old batch again.
 
+mod gate;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use usher_domain::{
-    Result,
-    queues::{Lane, QueueName},
-};
+use usher_domain::{Result, queues::Lane, topics::Destination};
 
+pub use self::gate::{Admission, Arrival};
 use crate::{
     chunks::{self, Chunks},
     format::{
         chunk::{Capacity, Chunk, Unreadable},
         envelope::Envelope,
-        layout::pack_all,
+        layout::{Layout, pack_all},
+        record,
     },
     queues::QueueStore,
     redis::{
         Value,
         coalesce::{Call, Weight},
-        reply::{Reply, if_found, unexpected},
+        reply::{Reply, binary, if_found, unexpected},
         script::script,
     },
 };
 
 /// So that one lane cannot keep a mover for ever. The rest is due again at once.
 const BATCHES_PER_VISIT: usize = 8;
+/// One of the reasons in `lua/lib/outbox.lua`.
+const RESULTS: &[u8] = b"results";
 
 /// A wish that a lane be emptied. Those that come together share one visit.
 pub(crate) struct CarryCall;
 
 impl Call for CarryCall {
-    type Target = (QueueStore, QueueName);
+    type Target = (QueueStore, Destination);
     /// Whether the visit left batches that could have been carried.
     type Output = bool;
 
@@ -54,20 +57,20 @@ impl Call for CarryCall {
     }
 
     async fn run((source, target): &Self::Target, calls: Vec<Self>) -> Result<Vec<bool>> {
-        let visit = Visit { source, target: source.sibling(target.clone()) };
+        let visit = Visit { source, target: target.clone() };
         Ok(vec![if_found(visit.run().await)?.unwrap_or(false); calls.len()])
     }
 }
 
 impl QueueStore {
     /// Takes a bounded number of batches from the outbox to one target. Returns whether there may be more.
-    pub async fn carry_to(&self, target: QueueName) -> Result<bool> {
+    pub async fn carry_to(&self, target: Destination) -> Result<bool> {
         self.carriers().submit(self.store(), &(self.clone(), target), CarryCall).await
     }
 
     /// Returns once the target has all that was waiting for it. After an error, or `patience`, it
     /// leaves the rest to the reaper.
-    pub(crate) async fn flush_to(&self, target: QueueName, patience: Duration) {
+    pub(crate) async fn flush_to(&self, target: Destination, patience: Duration) {
         let flush = async { while self.carry_to(target.clone()).await == Ok(true) {} };
         let _ = tokio::time::timeout(patience, flush).await;
     }
@@ -75,25 +78,32 @@ impl QueueStore {
 
 pub(crate) fn read_lane(lane: Reply) -> Result<Lane> {
     let [target, messages, waited, is_missing] = lane.fields()?;
+    let (target_queue, target_topic) = match target.parse()? {
+        Destination::Queue(name) => (Some(name), None),
+        Destination::Topic(name) => (None, Some(name)),
+    };
     Ok(Lane {
-        target_queue: target.parse()?,
+        target_queue,
+        target_topic,
         messages: messages.int()?,
         waiting_seconds: Duration::from_millis(waited.int()?).as_secs(),
         target_missing: is_missing.flag()?,
     })
 }
 
+/// A lane's id, and a batch's number in it.
+type BatchName = (Bytes, u64);
+
 struct Batch {
-    /// The lane's id, and the batch's number in it.
-    name: [Value; 2],
-    reason: Value,
+    name: BatchName,
+    reason: Bytes,
     envelopes: Vec<Envelope>,
     may_be_spilled: bool,
 }
 
 struct Visit<'a> {
     source: &'a QueueStore,
-    target: QueueStore,
+    target: Destination,
 }
 
 impl Visit<'_> {
@@ -118,17 +128,33 @@ impl Visit<'_> {
         Ok(true)
     }
 
+    /// The queue, or the topic's log.
+    async fn holder(&self) -> Result<QueueStore> {
+        Ok(match &self.target {
+            Destination::Queue(name) => self.source.sibling(name.clone()),
+            Destination::Topic(name) => self.source.tenant().topic(name.clone()).log().await?.0,
+        })
+    }
+
     /// The target's pass. If there is no target, it tells the source so. A lane whose target is
     /// full is left to fall due again.
-    async fn find_target(&self) -> Result<Option<Value>> {
-        let mut state = Bytes::new();
+    async fn find_target(&self) -> Result<Option<Bytes>> {
+        let (source, mut state) = (self.source, Bytes::new());
         for _ in 0..=BATCHES_PER_VISIT {
-            let probe = self.target.run(script!("lua/probe.lua"), Vec::new());
-            if let Some(Reply(pass)) = if_found(probe.await)? {
-                return Ok(Some(pass).filter(|pass| pass.as_bytes() != Some(b"")));
+            if let Some(pass) = if_found(async { self.holder().await?.probe(0).await }.await)? {
+                return Ok(pass);
             }
-            let args = vec![self.target_name(), state.into()];
-            state = self.source.run(script!("lua/report_missing.lua"), args).await?.bytes()?;
+            let is_abandoned = source.tenant().is_active().await == Ok(None);
+            let args = vec![self.target_name(), state.into(), u32::from(is_abandoned).into()];
+            let [next, expired] =
+                source.run(script!("lua/report_missing.lua"), args).await?.fields()?;
+            if let count @ 1.. = expired.int::<u64>()? {
+                tracing::warn!(
+                    tenant = %source.tenant().id(), queue = %source.name(), target = %self.target, count,
+                    "results expired while their target was missing"
+                );
+            }
+            state = next.bytes()?;
             if state.is_empty() {
                 break;
             }
@@ -136,34 +162,26 @@ impl Visit<'_> {
         Ok(None)
     }
 
-    async fn advance(
-        &self,
-        arrived: Option<[Value; 2]>,
-        will_carry: bool,
-    ) -> Result<Option<Batch>> {
+    async fn advance(&self, arrived: Option<BatchName>, will_carry: bool) -> Result<Option<Batch>> {
         let mut args = vec![self.target_name(), u32::from(will_carry).into()];
-        args.extend(arrived.into_iter().flatten());
+        args.extend(arrived.into_iter().flat_map(as_arguments));
         let [verdict, lane, number, reason, envelopes, may_be_spilled] =
             self.source.run(script!("lua/advance.lua"), args).await?.fields_or_nil()?;
-        let name = [lane.0, number.0];
         match &verdict.bytes()?[..] {
-            b"batch" => {
-                let envelopes = envelopes.rows(|[envelope]| envelope.unpack())?;
-                Ok(Some(Batch {
-                    name,
-                    reason: reason.0,
-                    envelopes,
-                    may_be_spilled: may_be_spilled.flag()?,
-                }))
-            }
-            b"spent" => self.close(name).await.map(|()| None),
+            b"batch" => Ok(Some(Batch {
+                name: (lane.bytes()?, number.int()?),
+                reason: reason.bytes()?,
+                envelopes: envelopes.rows(|[envelope]| envelope.unpack())?,
+                may_be_spilled: may_be_spilled.flag()?,
+            })),
+            b"spent" => self.close((lane.bytes()?, number.int()?)).await.map(|()| None),
             b"more" | b"empty" => Ok(None),
             _ => Err(unexpected("a lane's state")),
         }
     }
 
     /// Returns whether the target has the batch.
-    async fn deliver(&self, pass: &Value, mut batch: Batch) -> Result<bool> {
+    async fn deliver(&self, pass: &[u8], batch: Batch) -> Result<bool> {
         // Settling the batch frees as much memory as it takes in the target, unless it is spilled.
         let spilled = batch.envelopes.iter().filter(|_| batch.may_be_spilled);
         let _room = self
@@ -174,35 +192,78 @@ impl Visit<'_> {
         let addresses: Vec<_> = batch.envelopes.iter().map(|envelope| envelope.address).collect();
         let records = self.source.read_records(&addresses, &mut Chunks::default()).await?;
         if records.contains(&Err(Unreadable::Damaged)) {
-            let (queue, target) = (self.source.name(), self.target.name());
+            let (queue, target) = (self.source.name(), &self.target);
             tracing::error!(%queue, %target, "a message that is moving to another queue is damaged");
         }
         // No record is empty, so one that is damaged here is found to be damaged there too. One
         // that is absent was settled by another mover, and the target will refuse this copy.
         let records: Vec<_> = records.into_iter().map(Result::unwrap_or_default).collect();
-        let (chunks, addresses) =
-            Chunk::pack(records.iter().map(|record| &record[..]), Capacity::Scattered);
-        for ((envelope, address), record) in batch.envelopes.iter_mut().zip(addresses).zip(&records)
-        {
-            (envelope.address, envelope.size) = (address, record.len() as u32);
-        }
-
-        let (manifests, fields) = chunks::as_arguments(&chunks)?;
-        let mut args = vec![pass.clone(), self.source.name().as_str().into()];
-        args.extend(batch.name);
-        args.extend([batch.reason, Value::Bytes(pack_all(&batch.envelopes).into()), manifests]);
-        args.extend(fields);
-        let answer = if_found(self.target.run(script!("lua/accept.lua"), args).await)?;
-        answer.map_or(Ok(false), Reply::flag)
+        let (lane, number) = (batch.name.0.to_vec(), batch.name.1);
+        let arrival =
+            Arrival { lane, first: number, last: number, footprint: 0, pass: pass.into() };
+        let admission = match batch.reason == RESULTS {
+            true => self.deliver_results(arrival, &batch, &records).await,
+            false => self.deliver_as_they_are(arrival, batch, &records).await,
+        };
+        Ok(matches!(if_found(admission)?, Some(Admission::Taken | Admission::Had(_))))
     }
 
-    async fn close(&self, last_batch: [Value; 2]) -> Result<()> {
-        if_found(self.target.run(script!("lua/forget.lua"), last_batch.to_vec()).await)?;
-        let args = [self.target_name()].into_iter().chain(last_batch).collect();
+    async fn deliver_as_they_are(
+        &self,
+        arrival: Arrival,
+        Batch { reason, mut envelopes, .. }: Batch,
+        records: &[Bytes],
+    ) -> Result<Admission> {
+        let (chunks, addresses) =
+            Chunk::pack(records.iter().map(|record| &record[..]), Capacity::Scattered);
+        for ((envelope, address), record) in envelopes.iter_mut().zip(addresses).zip(records) {
+            (envelope.address, envelope.size) = (address, record.len() as u32);
+        }
+        let (manifests, fields) = chunks::as_arguments(&chunks)?;
+        let mut args = vec![binary(&arrival.packed()), self.source.name().as_str().into()];
+        args.extend([reason.into(), Value::Bytes(pack_all(&envelopes).into()), manifests]);
+        args.extend(fields);
+        Admission::read(self.holder().await?.run(script!("lua/accept.lua"), args).await?)
+    }
+
+    /// Results enter their target as if they were being sent, under the ids that their sender was given.
+    async fn deliver_results(
+        &self,
+        arrival: Arrival,
+        batch: &Batch,
+        records: &[Bytes],
+    ) -> Result<Admission> {
+        let results = batch.envelopes.iter().zip(records);
+        let (ids, results): (Vec<_>, Vec<_>) = results
+            .filter_map(|(envelope, record)| Some((envelope.id, record::decode_onward(record)?)))
+            .unzip();
+        match &self.target {
+            Destination::Queue(name) => {
+                self.source.sibling(name.clone()).accept_results(arrival, &ids, &results).await
+            }
+            Destination::Topic(name) => {
+                self.source
+                    .tenant()
+                    .topic(name.clone())
+                    .accept_results(arrival, &ids, &results)
+                    .await
+            }
+        }
+    }
+
+    async fn close(&self, last_batch: BatchName) -> Result<()> {
+        if let Some(target) = if_found(self.holder().await)? {
+            target.forget_lane(&last_batch.0, last_batch.1).await?;
+        }
+        let args = [self.target_name()].into_iter().chain(as_arguments(last_batch)).collect();
         self.source.run(script!("lua/close.lua"), args).await.map(drop)
     }
 
     fn target_name(&self) -> Value {
-        self.target.name().as_str().into()
+        self.target.to_string().into()
     }
+}
+
+fn as_arguments((lane, number): BatchName) -> [Value; 2] {
+    [lane.into(), number.to_string().into()]
 }

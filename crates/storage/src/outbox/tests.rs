@@ -4,10 +4,7 @@ use serde_json::json;
 use usher_domain::queues::{MessageState, MoveStatus};
 
 use super::*;
-use crate::{
-    redis::reply::binary,
-    testing::{TestStore, message},
-};
+use crate::testing::{TestStore, message};
 
 /// A source that holds `count` dead letters, and their target.
 async fn with_letters(store: &TestStore, name: &str, count: usize) -> (QueueStore, QueueStore) {
@@ -25,8 +22,8 @@ async fn add_letters(source: &QueueStore, count: usize) {
 }
 
 /// A mover that has been given a batch, and has not yet delivered it.
-async fn loaded<'a>(source: &'a QueueStore, target: &QueueStore) -> (Visit<'a>, Value, Batch) {
-    let visit = Visit { source, target: target.clone() };
+async fn loaded<'a>(source: &'a QueueStore, target: &QueueStore) -> (Visit<'a>, Bytes, Batch) {
+    let visit = Visit { source, target: Destination::Queue(target.name().clone()) };
     let pass = visit.find_target().await.unwrap().unwrap();
     let batch = visit.advance(None, true).await.unwrap().unwrap();
     (visit, pass, batch)
@@ -173,7 +170,8 @@ async fn an_old_report_of_a_missing_target_takes_nothing_back() {
     loaded(&source, &target).await;
     let report = async |state: Value| {
         let args = vec!["failures".into(), state];
-        source.run(script!("lua/report_missing.lua"), args).await.unwrap().0
+        let reply = source.run(script!("lua/report_missing.lua"), args).await.unwrap();
+        reply.list().unwrap().remove(0).0
     };
     let state = report("".into()).await;
 

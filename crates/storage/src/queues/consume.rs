@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::time::{timeout, timeout_at};
-use usher_domain::{
-    Result, limits,
-    queues::{Dialect, QueueName},
-};
+use usher_domain::{Result, limits, queues::Dialect, topics::Destination};
 
 use super::{
     Leased, QueueStore, Receive, Token, binary,
@@ -74,7 +71,7 @@ pub struct Consumed {
     /// Counted only for SQS, which has a limit on them.
     pub in_flight: u32,
     /// The queue's target, if the script made dead letters for it.
-    pub dead_lettered_to: Option<QueueName>,
+    pub dead_lettered_to: Option<Destination>,
     /// Whether the next listed messages are paged out, or soon will be.
     pub is_front_low: bool,
     /// Set if `leased` still lacks its records, because some are spilled or the reply has no room: what
@@ -153,7 +150,7 @@ impl QueueStore {
         });
         let mut consumed: Vec<_> = consumed.collect();
 
-        freed.bytes()?.as_chunks().0.iter().for_each(|id| self.chunk_cache().remove(*id));
+        self.chunk_cache().remove_freed(freed)?;
         self.fill(&mut consumed, bytes.int()?, read_chunks(enclosed)?).await?;
         Ok(consumed)
     }

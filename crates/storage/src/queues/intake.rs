@@ -3,31 +3,25 @@
 use bytes::Bytes;
 use usher_domain::{
     Result,
-    limits::KIB,
     queues::{Sent, SequenceNumber},
 };
 use uuid::Uuid;
 
-use super::{QueueStore, Token, binary};
+use super::{QueueStore, Token};
 use crate::{
-    chunks,
     format::{
         bookkeeping::OVERHEAD_BYTES,
         chunk::{Capacity, Chunk},
         layout::{Layout, layout, pack_all},
     },
-    keys::LISTED_SEND_KEYS,
+    keys::{ALL_KEYS, LISTED_SEND_KEYS},
     redis::{
         Value,
         coalesce::{Call, Weight},
-        connection::Evaluation,
         reply::{Reply, unexpected},
         script::script,
     },
 };
-
-/// Above this, a transaction costs less than passing the chunks through Lua.
-const MOST_ARGUMENT_BYTES: usize = 48 * KIB;
 
 layout! {
     /// What the script must know of a message that it cannot simply list. Times are in milliseconds.
@@ -124,7 +118,7 @@ impl Outgoing {
 
 /// Also gives each message's id. Those that will be listed share no chunk with those that will not,
 /// so that their chunks can leave memory together with their entries in the ready list.
-fn pack(messages: &[&mut Outgoing]) -> (Vec<Chunk>, Vec<Uuid>) {
+pub fn pack(messages: &[&mut Outgoing]) -> (Vec<Chunk>, Vec<Uuid>) {
     let pack_those = |have_envelopes, capacity| {
         let those = messages.iter().filter(|message| message.needs_an_envelope() == have_envelopes);
         let (chunks, ids) = Chunk::pack(those.map(|message| &message.record[..]), capacity);
@@ -140,6 +134,15 @@ fn pack(messages: &[&mut Outgoing]) -> (Vec<Chunk>, Vec<Uuid>) {
     (chunks, ids.collect())
 }
 
+/// The handlings of the messages that have one, packed, now that those have these ids.
+pub fn handlings(messages: &mut [&mut Outgoing], ids: &[Uuid]) -> Vec<u8> {
+    pack_all(messages.iter_mut().zip(ids).filter_map(|(message, id)| {
+        let handling = message.handling.as_deref_mut()?;
+        (handling.id, handling.size) = (*id, message.record.len() as u32);
+        Some(&*handling)
+    }))
+}
+
 impl QueueStore {
     async fn take_in(&self, calls: &mut [SendCall]) -> Result<Vec<Intake>> {
         // At most one revision is current, and callers with any other will check again.
@@ -148,7 +151,7 @@ impl QueueStore {
         let current = calls.iter_mut().filter(|call| call.revision == revision);
         let messages = current.flat_map(|call| &mut call.messages).collect();
         let mut answers =
-            self.store_chunks(revision, footprint, messages).await?.map(Vec::into_iter);
+            self.store_messages(revision, footprint, messages).await?.map(Vec::into_iter);
         let is_fifo = self.name.is_fifo();
         let intake = |call: &SendCall| {
             let answers = match &mut answers {
@@ -168,23 +171,20 @@ impl QueueStore {
     }
 
     /// An answer for each message, or why none was stored.
-    async fn store_chunks(
+    async fn store_messages(
         &self,
         revision: Token,
         footprint: u64,
         mut messages: Vec<&mut Outgoing>,
     ) -> Result<Result<Vec<Answer>, Intake>> {
         let (chunks, ids) = pack(&messages);
-        let handlings = messages.iter_mut().zip(&ids).filter_map(|(message, id)| {
-            let handling = message.handling.as_deref_mut()?;
-            (handling.id, handling.size) = (*id, message.record.len() as u32);
-            Some(&*handling)
-        });
-        let evaluation = self.send_script(revision, footprint, &chunks, pack_all(handlings))?;
-
-        // First, because a consumer may be woken before the script's reply is back.
-        chunks.iter().for_each(|chunk| self.chunk_cache().insert(chunk));
-        let answers = match self.evaluate(evaluation).await? {
+        let handlings = handlings(&mut messages, &ids);
+        let script = match handlings.is_empty() {
+            true => (script!("lua/send_listed.lua"), LISTED_SEND_KEYS),
+            false => (script!("lua/send.lua"), ALL_KEYS),
+        };
+        let own_args = [handlings, footprint.to_string().into()];
+        let answers = match self.store_chunks(script, revision, &chunks, own_args).await? {
             Reply(Value::Integer(0)) => return Ok(Err(Intake::SettingsChanged)),
             Reply(Value::Integer(_)) => return Ok(Err(Intake::QueueFull)),
             answers => answers.bytes()?,
@@ -195,30 +195,5 @@ impl QueueStore {
             None => Ok(Answer { id, sequence: 0 }),
         });
         answers.collect::<Result<_>>().map(Ok)
-    }
-
-    fn send_script(
-        &self,
-        revision: Token,
-        footprint: u64,
-        chunks: &[Chunk],
-        handlings: Vec<u8>,
-    ) -> Result<Evaluation<'static>> {
-        let (manifests, fields) = chunks::as_arguments(chunks)?;
-        let (script, keys) = match handlings.is_empty() {
-            true => (script!("lua/send_listed.lua"), self.keys().take(LISTED_SEND_KEYS).collect()),
-            false => (script!("lua/send.lua"), self.keys().collect()),
-        };
-        let args = vec![
-            binary(&revision),
-            manifests,
-            Value::Bytes(handlings.into()),
-            footprint.to_string().into(),
-        ];
-        let script = Evaluation::new(script, keys, args);
-        if chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>() <= MOST_ARGUMENT_BYTES {
-            return Ok(script.with_more(fields));
-        }
-        Ok(script.after("HSET", [self.chunks_key()].into_iter().chain(fields).collect()))
     }
 }

@@ -15,20 +15,20 @@ use crate::{
 };
 
 /// How often a call starts over because another changed the queue under it.
-pub(super) const RACE_ATTEMPTS: usize = 32;
+pub const RACE_ATTEMPTS: usize = 32;
 
-pub(super) fn contended() -> Error {
-    ErrorKind::Overloaded.because("other calls keep changing this queue; try again")
+pub fn contended() -> Error {
+    ErrorKind::Overloaded.because("other calls keep changing these settings; try again")
 }
 
-pub enum Creation {
-    Created(Queue),
+pub enum Creation<T> {
+    Created(T),
     /// It is for the caller to judge whether its settings are the ones that were asked for.
-    Existed(Queue),
+    Existed(T),
 }
 
 impl QueueStore {
-    pub async fn create(&self, settings: &QueueSettings) -> Result<Creation> {
+    pub async fn create(&self, settings: &QueueSettings) -> Result<Creation<Queue>> {
         for _ in 0..RACE_ATTEMPTS {
             if let Some(queue) = if_found(self.describe().await)? {
                 return Ok(Creation::Existed(queue));
@@ -72,7 +72,7 @@ impl QueueStore {
 
     /// The same for lists, in which most queues are empty and need no script.
     pub(super) async fn describe_cheaply(&self) -> Result<Queue> {
-        let words = [&self.meta_key(), "settings", "created_at", "modified_at", "counts"];
+        let words = [&self.key("meta"), "settings", "created_at", "modified_at", "counts"];
         match self.without_messages(self.store().redis().call("HMGET", &words).await?) {
             Ok(queue) if queue.stats.stored_bytes == 0 => Ok(queue),
             _ => {

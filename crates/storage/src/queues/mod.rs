@@ -2,7 +2,9 @@
 //! cannot corrupt. `lua/lib/keys.lua` describes the layout.
 
 mod acknowledge;
+mod arrival;
 mod catalog;
+mod complete;
 mod consume;
 mod intake;
 mod leased;
@@ -25,14 +27,17 @@ pub use self::{
     peek::Page, receive::Receive, redrive::Redriven, tend::Chores,
 };
 pub(crate) use self::{
+    complete::{Completion, Departure},
     consume::Receiver,
     intake::{Answer, Handling},
+    lifecycle::{RACE_ATTEMPTS, contended},
     receipt::ReceiptRange,
+    send::{Known, deduplication_id},
 };
 use crate::{
     Layout, Sealer, Secret, Store, TenantStore,
     chunks::ChunkCache,
-    keys::{self, Kind},
+    keys::Kind,
     migrations,
     outbox::CarryCall,
     redis::{
@@ -49,6 +54,7 @@ use crate::{
 pub(crate) struct Shared {
     sends: Coalescer<intake::SendCall>,
     consumers: Coalescer<consume::ConsumeCall>,
+    completions: Coalescer<complete::CompleteCall>,
     visibility_changes: Coalescer<acknowledge::VisibilityCall>,
     carriers: Coalescer<CarryCall>,
     pagers: Coalescer<PageInCall>,
@@ -62,6 +68,7 @@ impl Shared {
         Self {
             sends: Coalescer::default(),
             consumers: Coalescer::default(),
+            completions: Coalescer::default(),
             visibility_changes: Coalescer::default(),
             carriers: Coalescer::default(),
             pagers: Coalescer::default(),
@@ -72,10 +79,12 @@ impl Shared {
     }
 }
 
-/// One of a tenant's queues, which need not exist.
+/// One of a tenant's queues, which need not exist. A topic's log keeps its messages as a queue does,
+/// and so has one of these for its chunks and its spill.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct QueueStore {
     tenant: TenantStore,
+    kind: Kind,
     name: QueueName,
 }
 
@@ -91,13 +100,21 @@ impl TenantStore {
     }
 
     pub(crate) fn queue(&self, name: QueueName) -> QueueStore {
-        QueueStore { tenant: self.clone(), name }
+        self.holder(Kind::Queue, name)
+    }
+
+    pub(crate) fn holder(&self, kind: Kind, name: QueueName) -> QueueStore {
+        QueueStore { tenant: self.clone(), kind, name }
     }
 }
 
 impl QueueStore {
     pub fn name(&self) -> &QueueName {
         &self.name
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
     }
 
     /// Another queue of the same tenant.
@@ -130,19 +147,16 @@ impl QueueStore {
     }
 
     pub(crate) fn address(&self) -> String {
-        Kind::Queue.address(&self.tenant.id, self.name.as_str())
+        self.kind.address(&self.tenant.id, self.name.as_str())
     }
 
-    fn keys(&self) -> impl Iterator<Item = Key> {
-        Kind::Queue.keys(&self.tenant.id, self.name.as_str())
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
+        self.kind.keys(&self.tenant.id, self.name.as_str())
     }
 
-    fn meta_key(&self) -> String {
-        Kind::Queue.key(&self.tenant.id, self.name.as_str(), "meta")
-    }
-
-    pub(crate) fn chunks_key(&self) -> Value {
-        keys::chunks(&self.tenant.id, self.name.as_str()).into()
+    /// For a plain command.
+    pub(crate) fn key(&self, part: &str) -> String {
+        self.kind.key(&self.tenant.id, self.name.as_str(), part)
     }
 
     pub(crate) async fn run(&self, script: &Script, args: Vec<Value>) -> Result<Reply> {
@@ -150,7 +164,7 @@ impl QueueStore {
     }
 
     /// Every queue script answers nil when there is no queue.
-    async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply> {
+    pub(crate) async fn evaluate(&self, evaluation: Evaluation<'_>) -> Result<Reply> {
         // Boxed, since it is large, and every future that runs a script would hold it and be moved.
         match Box::pin(self.store().redis().evaluate(evaluation)).await {
             Ok(reply) => reply.present().ok_or_else(|| self.not_found()),
@@ -162,6 +176,7 @@ impl QueueStore {
     async fn explain(&self, error: Error) -> Error {
         let (redis, name) = (self.store().redis(), self.name.as_str());
         let was_older = error.kind == ErrorKind::Internal
+            && self.kind == Kind::Queue
             && migrations::run_on_straggler(redis, &self.tenant.id, name).await == Ok(true);
         if was_older {
             ErrorKind::Unavailable.because("the queue was being migrated; try again")
@@ -171,6 +186,11 @@ impl QueueStore {
     }
 
     fn not_found(&self) -> Error {
-        ErrorKind::QueueNotFound.because(format!("there is no queue named '{}'", self.name))
+        match self.kind {
+            Kind::Topic => ErrorKind::TopicNotFound.because("there is no such topic"),
+            _ => {
+                ErrorKind::QueueNotFound.because(format!("there is no queue named '{}'", self.name))
+            }
+        }
     }
 }

@@ -113,7 +113,9 @@ impl SortedReceipts {
 
 /// Zero, or one of the refusals in `lua/lib/receipts.lua`.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Outcome(u8);
+pub struct Outcome(pub u8);
+
+pub const NO_ROOM: u8 = 5;
 
 impl Outcome {
     pub fn result(self) -> Result<()> {
@@ -126,6 +128,7 @@ impl Outcome {
             4 => Error::invalid(
                 "a message cannot stay hidden for more than 12 hours after a receive",
             ),
+            NO_ROOM => ErrorKind::QuotaExceeded.because("the results are larger than the message"),
             _ => unexpected("an outcome"),
         })
     }

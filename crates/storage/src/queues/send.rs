@@ -6,11 +6,10 @@ use std::sync::Arc;
 use bytes::BytesMut;
 use quick_cache::sync::Cache;
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::DelaySeconds,
-    queues::{NewMessage, QueueSettings, Sent, Timing},
+    queues::{DeduplicationId, NewMessage, QueueSettings, Sent, Timing},
 };
 
 use super::{
@@ -21,18 +20,15 @@ use super::{
 };
 use crate::{
     format::{bookkeeping::Counts, record},
-    redis::{
-        connection::memory_full,
-        reply::{Reply, millis},
-    },
-    spill::{RELIEF_PATIENCE, Subject},
+    redis::reply::{Reply, millis},
+    tenants::Reservation,
 };
 
 const REMEMBERED_QUEUES: usize = 20_000;
 
-struct Known {
-    settings: QueueSettings,
-    revision: Token,
+pub struct Known {
+    pub settings: QueueSettings,
+    pub revision: Token,
 }
 
 pub struct KnownSettings(Cache<String, Arc<Known>>);
@@ -56,7 +52,7 @@ impl QueueStore {
         precondition: impl Fn(&QueueSettings) -> Result<(), E>,
     ) -> Result<Vec<Result<Sent>>, E> {
         // Only the script can vouch for remembered settings, so they may not end the call before it.
-        let remembered = self.shared().known_settings.0.get(&self.address());
+        let remembered = self.remembered_settings();
         let mut remembered = remembered.filter(|known| precondition(&known.settings).is_ok());
         let (mut give_up_at, mut queue_full) = (None, None);
 
@@ -80,11 +76,7 @@ impl QueueStore {
             let mut call = SendCall { revision: known.revision, footprint, messages: outgoing };
             let room = match queue_full.take() {
                 Some(refusal) => Err(refusal),
-                None => {
-                    self.tenant
-                        .reserve_to_send(footprint, async { Box::pin(self.holdings()).await })
-                        .await?
-                }
+                None => self.reserve(footprint).await?,
             };
             let (_reservation, refusal) = match room {
                 Ok(reservation) => (Some(reservation), None),
@@ -98,15 +90,12 @@ impl QueueStore {
                 }
             }
             let intake = match self.shared().sends.submit(self.store(), self, call).await {
-                Err(error) if error == memory_full() => {
-                    let deadline = *give_up_at.get_or_insert(Instant::now() + RELIEF_PATIENCE);
-                    if !Box::pin(self.tenant.await_relief(Subject::Store, deadline)).await {
-                        return Err(self.tenant.with_spill_refusal(error).into());
-                    }
+                Ok(intake) => intake,
+                Err(error) => {
+                    Box::pin(self.tenant.outwait(error, &mut give_up_at)).await?;
                     remembered = Some(known);
                     continue;
                 }
-                outcome => outcome?,
             };
             match (intake, refusal) {
                 (Intake::Stored(sent), _) => {
@@ -130,14 +119,43 @@ impl QueueStore {
         ))
     }
 
+    /// Room in the tenant's limits for messages that count as this much.
+    pub(crate) async fn reserve(&self, footprint: u64) -> Result<Result<Reservation>> {
+        self.tenant.reserve_to_send(footprint, async { Box::pin(self.holdings()).await }).await
+    }
+
     /// Its stored bytes, and its bytes in memory.
     async fn holdings(&self) -> Result<[u64; 2]> {
-        let counts = self.store().redis().call("HGET", &[&self.meta_key(), "counts"]).await?;
+        let counts = self.store().redis().call("HGET", &[&self.key("meta"), "counts"]).await?;
         let counts = counts.present().map_or(Ok(Counts::default()), Reply::unpack)?;
         Ok([counts.stored_bytes(), counts.stored_bytes() - counts.spilled_bytes()])
     }
 
-    async fn learn_settings(&self) -> Result<Arc<Known>> {
+    fn remembered_settings(&self) -> Option<Arc<Known>> {
+        self.shared().known_settings.0.get(&self.address())
+    }
+
+    /// They may be out of date, which a script that is given their revision will say.
+    pub(crate) async fn known_settings(&self) -> Result<Arc<Known>> {
+        match self.remembered_settings() {
+            Some(known) => Ok(known),
+            None => self.learn_settings().await,
+        }
+    }
+
+    pub(crate) async fn current_settings(&self) -> Result<Arc<Known>> {
+        match self.remembered_settings() {
+            Some(known) if self.has_revision(known.revision).await? => Ok(known),
+            _ => self.learn_settings().await,
+        }
+    }
+
+    pub(crate) async fn has_revision(&self, revision: Token) -> Result<bool> {
+        let stored = self.store().redis().call("HGET", &[&self.key("meta"), "revision"]).await?;
+        Ok(stored.0.as_bytes() == Some(&revision))
+    }
+
+    pub(crate) async fn learn_settings(&self) -> Result<Arc<Known>> {
         let (queue, revision) = self.describe_revision().await?;
         let mut settings = queue.settings;
         // Sending needs none of these, and they can be large.
@@ -148,19 +166,14 @@ impl QueueStore {
         Ok(known)
     }
 
-    fn prepare(
+    pub(super) fn prepare(
         &self,
         message: &NewMessage,
         settings: &QueueSettings,
         buffer: &mut BytesMut,
     ) -> Result<Outgoing> {
         let attributes = &settings.attributes;
-        let deduplication_id = match &message.deduplication_id {
-            None if attributes.content_based_deduplication => {
-                Some(hex::encode(Sha256::digest(&message.body)).parse()?)
-            }
-            given => given.clone(),
-        };
+        let deduplication_id = deduplication_id(message, attributes.content_based_deduplication)?;
         let (delay, deliver_at) = match message.timing {
             Timing::QueueDefault => (attributes.delay_seconds, 0),
             Timing::After(_) if self.name.is_fifo() => (attributes.delay_seconds, 0),
@@ -182,5 +195,15 @@ impl QueueStore {
             record: record::encode(message, deduplication_id, buffer)?,
             handling: (handling != Handling::default()).then(|| Box::new(handling)),
         })
+    }
+}
+
+pub fn deduplication_id(
+    message: &NewMessage,
+    is_by_content: bool,
+) -> Result<Option<DeduplicationId>> {
+    match &message.deduplication_id {
+        None if is_by_content => hex::encode(Sha256::digest(&message.body)).parse().map(Some),
+        given => Ok(given.clone()),
     }
 }

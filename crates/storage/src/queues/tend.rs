@@ -1,14 +1,15 @@
 //! The reaper's visit to a queue.
 
-use usher_domain::{Result, queues::QueueName};
+use usher_domain::{Result, topics::Destination};
 
 use super::QueueStore;
 use crate::{ObjectId, SparseChunk, redis::script::script};
 
 /// What a visit found that no one script can do. If it is left undone, a later visit finds it again.
+#[derive(Default)]
 pub struct Chores {
     /// The targets of the outbox's lanes that need a mover.
-    pub lanes: Vec<QueueName>,
+    pub lanes: Vec<Destination>,
     pub sparse_chunks: Vec<SparseChunk>,
     pub unwanted_objects: Vec<ObjectId>,
     pub sparse_objects: Vec<ObjectId>,

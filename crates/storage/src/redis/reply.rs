@@ -27,10 +27,14 @@ pub fn millis(seconds: u32) -> u64 {
     u64::from(seconds) * 1000
 }
 
-/// Turns "there is no such queue or room" into `None`.
+/// Turns "there is no such queue", or topic, subscription or room, into `None`.
 pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    use ErrorKind::{QueueNotFound, RoomNotFound, SubscriptionNotFound, TopicNotFound};
     match result {
-        Err(Error { kind: ErrorKind::QueueNotFound | ErrorKind::RoomNotFound, .. }) => Ok(None),
+        Err(Error {
+            kind: QueueNotFound | TopicNotFound | SubscriptionNotFound | RoomNotFound,
+            ..
+        }) => Ok(None),
         result => result.map(Some),
     }
 }

@@ -13,7 +13,7 @@ use super::{Bucket, SpillSettings, SpillUrl, StoreDisk, bucket, ownership};
 use crate::{
     OpenError, Partition, Store,
     format::{page::Page, spill::SpillObject},
-    keys::{self, Kind},
+    keys::Kind,
 };
 
 const CONCURRENT_COPIES: usize = 4;
@@ -49,17 +49,16 @@ async fn copy(
 }
 
 impl Store {
-    /// The names of the objects that queues refer to.
+    /// The names of the objects that queues and topics refer to.
     async fn objects_in_use(&self) -> Result<BTreeSet<String>> {
         let (redis, mut names) = (self.redis().past_the_gate(), BTreeSet::new());
-        for partition in Partition::all() {
-            let holders = redis
-                .call("ZRANGEBYSCORE", &[&Kind::Queue.ranking(partition), "1", "+inf"])
-                .await?;
+        let rankings =
+            Partition::all().flat_map(|at| [Kind::Queue, Kind::Topic].map(|kind| kind.ranking(at)));
+        for ranking in rankings {
+            let holders = redis.call("ZRANGEBYSCORE", &[&ranking, "1", "+inf"]).await?;
             for address in holders.rows(|[address]| address.parse::<String>())? {
-                let (_, tenant, name) = keys::split_address(&address)?;
-                let (key, mut cursor) = (Kind::Queue.key(&tenant, name, "objects"), "0".to_owned());
-                let queue = self.tenant(tenant).queue(name.parse()?);
+                let queue = self.holder_at(&address)?;
+                let (key, mut cursor) = (queue.key("objects"), "0".to_owned());
                 loop {
                     let [next, step] =
                         redis.call("HSCAN", &[&key, &cursor, "COUNT", "1000"]).await?.fields()?;

@@ -16,12 +16,7 @@ use tokio::{
 use usher_domain::{Result, tenants::TenantId};
 
 use super::Spill;
-use crate::{
-    Partition, Store, TenantStore, Work,
-    keys::{self, Kind},
-    queues::QueueStore,
-    redis::script::script,
-};
+use crate::{Partition, Store, TenantStore, keys, queues::QueueStore, redis::script::script};
 
 /// How long a call waits for memory to be freed.
 pub const RELIEF_PATIENCE: Duration = Duration::from_secs(5);
@@ -165,15 +160,15 @@ impl Shortage {
 
     /// A partition that is away is left out, so that one shard cannot stop the others.
     async fn largest_queues(&self, is_eligible: &[bool; 256]) -> Result<Vec<(QueueStore, u64)>> {
-        let prefix = match &self.subject {
-            Subject::Tenant(id) => Kind::Queue.address(id, ""),
+        let in_address = match &self.subject {
+            Subject::Tenant(id) => format!(":{id}:"),
             Subject::Store => String::new(),
         };
         let shares = Partition::all().map(async |partition| {
             if self.is_fruitless {
                 partition.wait_for_wave().await;
             }
-            self.store.spill_share(partition, &prefix).await
+            self.store.spill_share(partition, &in_address).await
         });
         let (mut used, mut is_whole, mut ranked) = (0, true, Vec::new());
         for (share, is_eligible) in join_all(shares).await.into_iter().zip(is_eligible) {
@@ -188,9 +183,7 @@ impl Shortage {
         ranked.sort_unstable();
         let mut queues = Vec::new();
         for (Reverse(bytes), address) in ranked {
-            if let (_, Work::Queue(queue)) = self.store.work_at(&address)? {
-                queues.push((queue, bytes));
-            }
+            queues.push((self.store.holder_at(&address)?, bytes));
         }
         Ok(queues)
     }
@@ -261,11 +254,11 @@ impl Store {
     async fn spill_share(
         &self,
         partition: Partition,
-        prefix: &str,
+        in_address: &str,
     ) -> Result<(u64, Vec<(Reverse<u64>, String)>)> {
         let keys =
             vec![keys::spill_total(partition).into(), keys::memory_ranking(partition).into()];
-        let reply = self.redis().run(script!("lua/candidates.lua"), keys, vec![prefix.into()]);
+        let reply = self.redis().run(script!("lua/candidates.lua"), keys, vec![in_address.into()]);
         let [total, queues] = reply.await?.fields()?;
         let queues = queues.rows(|[address, bytes]| Ok((Reverse(bytes.int()?), address.parse()?)));
         Ok((total.int()?, queues?))

@@ -22,6 +22,7 @@ use usher_domain::{Error, ErrorKind, Result, limits::MIB};
 use super::{ObjectId, Spill, bucket, unavailable};
 use crate::{
     format::{page::Page, spill::Location},
+    keys::Kind,
     queues::QueueStore,
     redis::{reply::binary, script::script},
 };
@@ -180,11 +181,14 @@ impl QueueStore {
             SKIPPED => Ok(()),
             _ => {
                 self.store().spill()?.reader.note_unreadable(id, &object, flaw);
+                let path = match self.kind() {
+                    Kind::Topic => "topics/{topicName}".to_owned(),
+                    _ => format!("queues/{}", self.name()),
+                };
                 Err(ErrorKind::SpillUnavailable.because(format!(
                     "the spill object {object} is {flaw}, and nothing was skipped. An operator can \
                      put it back from a backup; or give up on its messages with \
-                     POST /api/v1/queues/{}/skip-unreadable",
-                    self.name()
+                     POST /api/v1/{path}/skip-unreadable"
                 )))
             }
         }

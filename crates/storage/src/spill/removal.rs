@@ -8,6 +8,7 @@ use usher_domain::Result;
 use super::{Spill, ownership};
 use crate::{
     Store,
+    keys::Kind,
     queues::QueueStore,
     redis::{
         reply::{Reply, Token, binary, if_found},
@@ -17,9 +18,13 @@ use crate::{
 
 pub type ObjectId = Token;
 
+/// Goes before the id of a topic's log, which could also be a queue's name.
+const LOG_MARK: &str = "topic=";
+
 impl QueueStore {
     pub(super) fn object_name(&self, id: ObjectId) -> String {
-        format!("{}.{}.{}", self.tenant().id(), self.name(), hex::encode(id))
+        let mark = if self.kind() == Kind::Topic { LOG_MARK } else { "" };
+        format!("{}.{mark}{}.{}", self.tenant().id(), self.name(), hex::encode(id))
     }
 
     /// For objects that a visit has condemned. While removals are held, it leaves them for a later one.
@@ -54,7 +59,9 @@ impl Store {
     fn owner_of_object(&self, name: &str) -> Option<(QueueStore, ObjectId)> {
         let (tenant, rest) = name.split_once('.')?;
         let (queue, id) = rest.rsplit_once('.')?;
-        let queue = self.tenant(tenant.parse().ok()?).queue(queue.parse().ok()?);
+        let (kind, name) =
+            queue.strip_prefix(LOG_MARK).map_or((Kind::Queue, queue), |id| (Kind::Topic, id));
+        let queue = self.tenant(tenant.parse().ok()?).holder(kind, name.parse().ok()?);
         Some((queue, hex::decode_to_array(id).ok()?))
     }
 

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream, stream::FuturesUnordered};
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use usher_domain::{
-    Result,
+    ErrorKind, Result,
     limits::MIB,
     tenants::{Capacity, Resource, Tenant, TenantId, Usage},
 };
@@ -42,7 +42,7 @@ const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
 const WARNING_PERCENT: u64 = 80;
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
 /// Of a usage hash, in the order in which `amounts_in` takes them.
-const FIELDS: [&str; 6] = ["bytes", "settings", "spilled", "queues", "rooms", "locks"];
+const FIELDS: [&str; 7] = ["bytes", "settings", "spilled", "queues", "topics", "rooms", "locks"];
 const TENANTS_PER_SCRIPT: usize = 250;
 
 /// By `Resource`.
@@ -135,10 +135,11 @@ impl Store {
     }
 
     fn usage_from(&self, profile: &Profile, shares: Amounts, waits: u32) -> Usage {
-        let [stored_bytes, queues, rooms, locks, memory_bytes] = with_keys(shares, profile);
+        let [stored_bytes, queues, topics, rooms, locks, memory_bytes] = with_keys(shares, profile);
         let limit = |resource| profile.tenant.limits.of(resource, self.capacity());
         Usage {
             queues,
+            topics,
             rooms,
             locks,
             stored_bytes,
@@ -187,6 +188,14 @@ impl TenantStore {
         let profile = self.remembered_profile(&meter).await?;
         let shares = self.read_partitions(|partition| self.read_share(partition)).await?;
         Ok(self.store.usage_from(&profile, total(&shares), meter.pace.waits()))
+    }
+
+    /// As this server last saw it. `None` if the tenant is deleted.
+    pub(crate) async fn is_active(&self) -> Result<Option<bool>> {
+        match self.remembered_profile(&self.meter()).await {
+            Err(error) if error.kind == ErrorKind::TenantNotFound => Ok(None),
+            profile => Ok(Some(profile?.tenant.is_active)),
+        }
     }
 
     /// So that this server obeys a change at once.
@@ -309,15 +318,15 @@ impl TenantStore {
 }
 
 fn amounts_in(share: Reply) -> Result<Amounts> {
-    let fields = share.fields::<6>()?.map(|field| field.present().map_or(Ok(0), Reply::int::<u64>));
-    let [bytes, settings, spilled, queues, rooms, locks] = fields;
+    let fields = share.fields::<7>()?.map(|field| field.present().map_or(Ok(0), Reply::int::<u64>));
+    let [bytes, settings, spilled, queues, topics, rooms, locks] = fields;
     let bytes = bytes? + settings?;
-    Ok([bytes, queues?, rooms?, locks?, bytes.saturating_sub(spilled?)])
+    Ok([bytes, queues?, topics?, rooms?, locks?, bytes.saturating_sub(spilled?)])
 }
 
 /// Keys are in no partition.
 fn with_keys(shares: Amounts, profile: &Profile) -> Amounts {
-    total([&shares, &[profile.key_bytes, 0, 0, 0, profile.key_bytes]])
+    total([&shares, &[profile.key_bytes, 0, 0, 0, 0, profile.key_bytes]])
 }
 
 fn total<'a>(shares: impl IntoIterator<Item = &'a Amounts>) -> Amounts {

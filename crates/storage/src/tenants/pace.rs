@@ -17,7 +17,11 @@ use crate::{Partition, TenantStore};
 /// How many lists, readings of usage and peeks a tenant has at the store at once. The others wait.
 const TURNS: usize = 2;
 const TURN_PATIENCE: Duration = Duration::from_secs(20);
-/// How many plain commands one of them has there, which is about as much work as a few scripts.
+/// How many deliveries from topics to its queues one server makes at once.
+const DELIVERIES: usize = 16;
+/// Less than a mover's claim on a subscription lasts, so that movers cannot pile up.
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(3);
+/// How many plain commands a list has at the store, which is about as much work as a few scripts.
 const COMMANDS_AT_ONCE: usize = 32;
 /// What counts as one request toward a tenant's rate.
 pub const COMMANDS_PER_REQUEST: usize = 8;
@@ -32,6 +36,7 @@ const LONGEST_DEBT: f64 = 5.0;
 pub struct Pace {
     state: Mutex<State>,
     turns: Arc<Semaphore>,
+    deliveries: Arc<Semaphore>,
     /// Of the calls that wait for room for their replies, the one that holds this is next.
     pub line_for_replies: tokio::sync::Mutex<()>,
 }
@@ -48,7 +53,8 @@ struct State {
 impl Default for Pace {
     fn default() -> Self {
         let (state, line_for_replies) = Default::default();
-        Self { state, turns: Arc::new(Semaphore::new(TURNS)), line_for_replies }
+        let [turns, deliveries] = [TURNS, DELIVERIES].map(|count| Arc::new(Semaphore::new(count)));
+        Self { state, turns, deliveries, line_for_replies }
     }
 }
 
@@ -123,6 +129,11 @@ impl TenantStore {
     pub(crate) async fn take_turn(&self) -> Result<OwnedSemaphorePermit> {
         let turn = timeout(TURN_PATIENCE, self.meter().pace.turns.clone().acquire_owned()).await;
         turn.ok().and_then(Result::ok).ok_or_else(too_many_waiting)
+    }
+
+    pub(crate) async fn take_delivery_turn(&self) -> Option<OwnedSemaphorePermit> {
+        let turn = self.meter().pace.deliveries.clone().acquire_owned();
+        timeout(DELIVERY_PATIENCE, turn).await.ok()?.ok()
     }
 
     /// Runs a plain command on each partition, in the tenant's turn.

@@ -10,7 +10,7 @@ use usher_domain::{
 use super::{Reservation, meter::Meter};
 use crate::{
     TenantStore,
-    redis::connection::COMMAND_TIMEOUT,
+    redis::connection::{COMMAND_TIMEOUT, memory_full},
     spill::{RELIEF_PATIENCE, Subject},
 };
 
@@ -67,7 +67,22 @@ impl TenantStore {
         Box::pin(self.try_reserve(tier, Resource::Bytes, amount)).await
     }
 
-    /// For a queue's or room's settings, given their length now and after. `None` is a new one.
+    /// For a send that the store has refused with `error`. Returns when another try is worthwhile, which
+    /// is never after `give_up_at`. The first call sets that.
+    pub(crate) async fn outwait(
+        &self,
+        error: Error,
+        give_up_at: &mut Option<Instant>,
+    ) -> Result<()> {
+        if error != memory_full() {
+            return Err(error);
+        }
+        let deadline = *give_up_at.get_or_insert(Instant::now() + RELIEF_PATIENCE);
+        let has_hope = self.await_relief(Subject::Store, deadline).await;
+        has_hope.then_some(()).ok_or_else(|| self.with_spill_refusal(error))
+    }
+
+    /// For the settings of a queue, topic, subscription or room, given their length now and after. `None` is a new one.
     pub(crate) async fn reserve_for_settings(
         &self,
         old: Option<usize>,

@@ -51,6 +51,7 @@ impl TenantStore {
     async fn remove(&self, kind: Kind, name: &str) -> Result<()> {
         let removed = match kind {
             Kind::Queue => self.queue(name.parse()?).delete().await,
+            Kind::Topic => self.topic(name.parse()?).delete().await,
             Kind::Lock => self.lock(name.parse()?).delete().await,
             Kind::Room => self.room(name.parse()?).delete().await,
         };
@@ -58,6 +59,7 @@ impl TenantStore {
     }
 
     pub async fn finish_removal(&self) -> Result<()> {
+        self.end_subscriptions().await?;
         self.forget_meter();
         self.store.redis().call("SREM", &[keys::DEPARTED, self.id.as_str()]).await.map(drop)
     }

@@ -16,7 +16,6 @@ use crate::{
     Durability, Secret, SpillSettings, SpillUrl, Store, TenantStore,
     embedded::{EmbeddedStore, Running},
     format::bookkeeping::Counts,
-    keys::Kind,
     queues::{QueueStore, Receive},
     redis::{reply::Reply, script::script},
     tenants::KeyRecord,
@@ -73,7 +72,7 @@ impl TestStore {
     }
 
     pub fn key(&self, queue: &QueueStore, part: &str) -> String {
-        Kind::Queue.key(&self.tenant.id, queue.name().as_str(), part)
+        queue.key(part)
     }
 
     /// The last words of the queue's keys that exist.

@@ -1,38 +1,32 @@
 #!lua flags=allow-oom
 -- On a target: takes in a batch, once. It runs on a full store too, because settling the batch
 -- frees as much as this adds, or else the mover has found room for it.
---   ARGV   the pass that the mover got before it was given the batch; the source's name; the lane's
---          id; the batch's number; its reason; the envelopes, packed, with their addresses here; the
---          manifests, packed; the id and bytes of each chunk
---   Reply  1 if the batch is here or has been, 0 if the mover must start again; nil if there is no queue
+--   ARGV   its `Arrival`; the source's name; its reason; the envelopes, packed, with their addresses here;
+--          the manifests, packed; the id and bytes of each chunk
+--   Reply  '' if it took the batch, or else the gate's refusal; nil if there is no queue
 local append = require 'queues.append'
 local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
+local gate = require 'outbox.gate'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
 local manifest_layout = require 'layouts.manifest'
 local marks = require 'chunks.marks'
 local outbox = require 'outbox.outbox'
-local pass = require 'outbox.pass'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
 local records = require 'chunks.records'
 local unpack_all = require 'unpack_all'
 
-local movers_pass, source, lane_id, number, reason, envelopes, manifests = unpack(ARGV, 1, 7)
+local arrival, source, reason, envelopes, manifests = unpack(ARGV, 1, 5)
 
 if not queue.exists then
   return nil
 end
-local last = tonumber(redis.call('HGET', keys.arrivals, lane_id))
-if last and tonumber(number) <= last then
-  return 1
-elseif not last and movers_pass ~= pass() then
-  -- Another mover may have brought this batch, and then had the lane forgotten.
-  return 0
-elseif queue.stored_bytes >= (queue.rules.max_bytes or math.huge) then
-  return 0
+local refusal = gate.refusal(arrival)
+if refusal then
+  return refusal
 end
 
 local function adopt(message)
@@ -74,8 +68,8 @@ for _, message in ipairs(messages) do
 end
 local receive = are_plain and list or take_in
 
-redis.call('HSET', keys.chunks, unpack(ARGV, 8))
+redis.call('HSET', keys.chunks, unpack(ARGV, 6))
 receive(messages, unpack_all(manifest_layout, manifests))
-redis.call('HSET', keys.arrivals, lane_id, number)
+gate.note(arrival)
 groups.review_and_save()
-return 1
+return ''

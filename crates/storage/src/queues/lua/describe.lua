@@ -36,7 +36,7 @@ return {
   ready.count() + overdue + lapsed,
   redis.call('ZCARD', keys.delayed) - overdue,
   redis.call('ZCARD', keys.in_flight) + counts.in_runs - lapsed,
-  redis.call('ZCARD', keys.dead) + counts.leaving,
+  redis.call('ZCARD', keys.dead) + counts.leaving - counts.results,
   math.max(0, now - math.min(ready.oldest_due_at(), oldest_paged)),
   redis.call('EXISTS', keys.lanes) == 1 and require('outbox.lanes').describe() or {},
 }

@@ -33,7 +33,7 @@ local function fill_page(candidates)
   local page, bytes = {}, 0
   for i, message in ipairs(candidates) do
     bytes = bytes + message.size
-    if i > limit or bytes > queue.BYTES_PER_SCRIPT then
+    if i > limit or (i > 1 and bytes > queue.BYTES_PER_SCRIPT) then
       break
     end
     page[i] = message

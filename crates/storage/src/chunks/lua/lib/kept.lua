@@ -69,6 +69,15 @@ function kept.keep(map)
   end
 end
 
+-- Stores a new chunk as kept, and counts in its records with one mark.
+function kept.admit(manifest, chunk, mark)
+  local map = maps.uniform(manifest, mark)
+  redis.call('HSET', keys.kept_chunks, map.chunk, chunk)
+  marks.admit(manifest, mark)
+  map.is_kept, counts.kept = true, counts.kept + 1
+  maps.touch(map)
+end
+
 -- Reads a step of the kept chunks after a purge, so that their maps drop what it removed.
 function kept.sweep()
   maps.load(require('queues.scan')('sweep_cursor', keys.kept_maps))

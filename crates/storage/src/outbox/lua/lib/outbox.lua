@@ -15,6 +15,7 @@ local outbox = {
   DEAD = 'dead',
   REDRIVEN = 'redriven',
   MOVED = 'moved',
+  RESULTS = 'results', -- of messages that were completed
 }
 
 local function field(lane, number)
@@ -25,6 +26,7 @@ end
 function outbox.append(lane, messages, kind)
   local batch = {
     reason = kind.reason,
+    made_at = clock.now,
     task = kind.task,
     ranks = kind.ranks,
     generation = queue.generation,
@@ -112,14 +114,17 @@ function outbox.drop_copies(messages)
 end
 
 -- Removes the lane's first batch. Unless it has arrived, its messages go back to where they were, if
--- that queue was not deleted, nor its dead letters purged.
+-- that queue was not deleted, nor its dead letters purged. Results were nowhere, and so are dropped.
 function outbox.settle(lane, has_arrived)
   local batch, messages = outbox.first_batch(lane), {}
   for i, packed in ipairs(batch.envelopes) do
     messages[i] = envelope.unpack(packed)
   end
   local was_purged = batch.reason == outbox.DEAD and batch.dead_era ~= queue.counts.dead_era
-  if has_arrived or was_purged or batch.generation ~= queue.generation then
+  if batch.reason == outbox.RESULTS then
+    queue.counts.results = queue.counts.results - #messages
+    records.mark(messages, marks.GONE)
+  elseif has_arrived or was_purged or batch.generation ~= queue.generation then
     records.mark(messages, marks.GONE)
   elseif batch.reason == outbox.DEAD then
     local letters = outbox.drop_copies(messages)

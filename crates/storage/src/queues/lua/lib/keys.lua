@@ -32,7 +32,7 @@ return {
   ring = KEYS[26], -- sorted set: the groups that may deliver, by turn
   busy = KEYS[27], -- hash: group -> messages in flight
   foreign_dead = KEYS[28], -- sorted set: live messages that are other queues' dead letters, by arrival
-  memos = KEYS[29], -- hash: deduplication and receive attempt ids
+  memos = KEYS[29], -- hash: deduplication ids, receive attempt ids and completed receipts
   memo_expiry = KEYS[30], -- sorted set: the same, by when they expire
 
   dead = KEYS[31], -- sorted set: dead letters, by rank

@@ -10,6 +10,7 @@ local receipts = {
   STALE = 2,
   GONE = 3,
   TOO_LONG = 4,
+  NO_ROOM = 5,
 
   -- For the reply, in pairs: a refused receipt's number, from 0, and why.
   refusals = {},

@@ -1,0 +1,71 @@
+//! Takes in messages that a mover brings and that are to be as if newly sent: a topic's, and the
+//! results of completed messages. They were acknowledged long ago, so no rule of the queue refuses them.
+
+use bytes::BytesMut;
+use usher_domain::{Result, queues::NewMessage, topics::Publication};
+use uuid::Uuid;
+
+use super::{
+    Known, QueueStore,
+    intake::{Handling, Outgoing, handlings, pack},
+};
+use crate::{
+    format::{chunk::Chunk, layout::Layout, record},
+    keys::ALL_KEYS,
+    outbox::{Admission, Arrival},
+    redis::script::script,
+};
+
+impl QueueStore {
+    /// Also gives what they count as. The topic has deduplicated them, so the queue does not.
+    pub(crate) async fn accept_published(
+        &self,
+        known: &Known,
+        arrival: Arrival,
+        messages: &[NewMessage],
+    ) -> Result<(Admission, u64)> {
+        let mut outgoing = self.prepare_all(known, messages.iter())?;
+        for Outgoing { handling, .. } in &mut outgoing {
+            handling.iter_mut().for_each(|handling| handling.deduplication_id.clear());
+            handling.take_if(|handling| **handling == Handling::default());
+        }
+        let footprint = outgoing.iter().map(Outgoing::footprint).sum();
+        let Ok(_room) = self.reserve(footprint).await? else {
+            return Ok((Admission::Full, footprint));
+        };
+        let mut outgoing = Vec::from_iter(&mut outgoing);
+        let (chunks, ids) = pack(&outgoing);
+        let own_args = [handlings(&mut outgoing, &ids), Arrival { footprint, ..arrival }.packed()];
+        let script = (script!("lua/accept_published.lua"), ALL_KEYS);
+        let reply = self.store_chunks(script, known.revision, &chunks, own_args).await?;
+        Ok((Admission::read(reply)?, footprint))
+    }
+
+    pub(crate) async fn accept_results(
+        &self,
+        arrival: Arrival,
+        ids: &[Uuid],
+        results: &[Publication],
+    ) -> Result<Admission> {
+        let known = self.known_settings().await?;
+        let mut outgoing = self.prepare_all(&known, results.iter().map(|one| &one.message))?;
+        let chunks = Chunk::pack_at(ids.iter().zip(&outgoing).map(|(id, one)| (*id, &*one.record)));
+        let own_args = [handlings(&mut Vec::from_iter(&mut outgoing), ids), arrival.packed()];
+        let script = (script!("lua/accept_results.lua"), ALL_KEYS);
+        let admission =
+            Admission::read(self.store_chunks(script, known.revision, &chunks, own_args).await?)?;
+        if admission == Admission::SettingsChanged {
+            self.learn_settings().await?;
+        }
+        Ok(admission)
+    }
+
+    fn prepare_all<'a>(
+        &self,
+        known: &Known,
+        messages: impl Iterator<Item = &'a NewMessage> + Clone,
+    ) -> Result<Vec<Outgoing>> {
+        let mut buffer = BytesMut::with_capacity(messages.clone().map(record::least_bytes).sum());
+        messages.map(|message| self.prepare(message, &known.settings, &mut buffer)).collect()
+    }
+}
