@@ -16,6 +16,8 @@ async fn routes(stack: &Stack, scheme: &str) -> Vec<(String, String)> {
                     .replace("{tenantId}", &stack.tenant.id)
                     .replace("{keyId}", &text(&stack.tenant.created["keyId"]))
                     .replace("{queueName}", "orders")
+                    .replace("{topicName}", "orders")
+                    .replace("{subscriptionId}", "0198c0de-0000-7000-8000-000000000000")
                     .replace("{roomName}", "sale")
                     .replace("{lockName}", "report")
                     .replace("{messageId}", "0198c0de-0000-7000-8000-000000000000");
@@ -93,9 +95,11 @@ async fn each_scope_opens_only_its_own_routes() {
         ("GET", _) if path.contains("/locks") => vec!["read", "locks"],
         ("GET", _) if path.contains("/rooms") => vec!["read", "rooms"],
         _ if path.contains("/locks") => vec!["locks"],
-        _ if !path.contains("/queues") => vec!["rooms"],
+        _ if !["/queues", "/topics", "/subscriptions"].iter().any(|part| path.contains(part)) => {
+            vec!["rooms"]
+        }
         ("POST", "messages" | "batch") => vec!["send"],
-        ("POST", "receive" | "delete" | "visibility") => vec!["receive"],
+        ("POST", "receive" | "delete" | "visibility" | "complete") => vec!["receive"],
         ("GET", "messages") => vec!["receive", "manage"],
         ("GET", _) => vec!["read", "send", "receive", "manage"],
         _ => vec!["manage"],

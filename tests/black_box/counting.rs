@@ -143,3 +143,32 @@ async fn queues_rooms_visitors_and_locks() {
         scale.check("a lock").await;
     }
 }
+
+#[tokio::test]
+async fn topics_subscriptions_and_results() {
+    let mut scale = Scale::new().await;
+    let topic = |n: usize| format!("{n:0256}");
+    scale.each("POST", |n| ("topics".into(), json!({"topicName": topic(n)}))).await;
+    scale.check("a topic").await;
+    for topics in [COUNT, 1] {
+        let request =
+            |n| json!({"topic": topic(n % topics), "queueName": format!("{topics:040}{n:040}")});
+        scale.each("POST", |n| ("subscriptions".into(), request(n))).await;
+        scale.check("a subscription").await;
+    }
+    let message =
+        |n| json!({"messageBody": "x", "groupId": longest(n), "deduplicationId": longest(n)});
+    scale.each("POST", |n| (format!("topics/{}/messages", topic(1)), message(n))).await;
+    scale.check("a published message that waits").await;
+
+    scale.stack.queue("full", json!({"maxStoredBytes": 0})).await;
+    let source = scale.stack.queue("source", json!({})).await;
+    source.fill(COUNT).await;
+    let send = json!([{"queueName": "full", "messageBody": "x"}]);
+    for _ in 0..COUNT {
+        let request =
+            json!({"receiptHandle": source.receive_one().await["receiptHandle"], "send": send});
+        source.post("/messages/complete", request).await.expect(200);
+    }
+    scale.check("a result that waits, and its note").await;
+}

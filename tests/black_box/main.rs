@@ -24,4 +24,5 @@ mod spill;
 #[path = "../support/mod.rs"]
 mod support;
 mod tenants;
+mod topics;
 mod topologies;

@@ -1,7 +1,7 @@
 """Writes `2/`: a data directory with every kind of record, and what its clients were told.
 
 Run it after a change to format 2, until that is released: `PYTHONPATH=tests python tests/formats/make.py`.
-`1/` is released, and holds the same but for the queue `partial` and the tenant `hoarder`.
+`1/` is released, and holds the same but for the queue `partial`, topics, results, and the tenant `hoarder`.
 """
 
 import json
@@ -71,13 +71,33 @@ def write_partial_run(tenant):
 
 def write_spill(server):
     """Listed messages that are paged out, but for one that is cancelled, and grouped ones whose bodies are spilled."""
-    created = server.admin("POST", "/admin/tenants", {"name": "hoarder", "limits": {"maxMemoryBytes": 200_000}})
+    created = server.admin("POST", "/admin/tenants", {"name": "hoarder", "limits": {"maxMemoryBytes": 250_000}})
     tenant = Tenant(server, created)
     for name, extras in (("listed", {}), ("grouped", {"groupId": "g"})):
         post = queue(tenant, name)
         ids = [post(messageBody=f"{number:>1000}", **extras)["messageId"] for number in range(100)]
         tenant.rest("DELETE", f"{QUEUES}/{name}/messages/{ids[20]}")
     return {"hoarder": created}
+
+
+def write_topics(server, hoarder):
+    """A topic with a spilled backlog, one that is deleted, and a result that waits in an outbox."""
+    tenant = Tenant(server, hoarder)
+
+    def post(path, **body):
+        return tenant.rest("POST", "/api/v1" + path, body)
+
+    for name in ("events", "deleted", "quiet"):
+        post("/topics", topicName=name, attributes={"retentionSeconds": 316_224_000})
+        post("/subscriptions", topic=name, queueName=f"from-{name}", filterPolicy={"n": [{"anything-but": 20}]})
+    for name, count in (("deleted", 1), ("events", 200)):
+        for number in range(count):
+            attributes = {"n": {"type": "Number", "value": str(number)}}
+            post(f"/topics/{name}/messages", messageBody=f"{number:>1000}", attributes=attributes)
+    tenant.rest("DELETE", "/api/v1/topics/deleted")
+    step, _ = queue(tenant, "step"), queue(tenant, "next", maxStoredBytes=0)
+    step(messageBody="order")
+    step("/complete", receiptHandle=receive(step)["receiptHandle"], send=[{"queueName": "next", "messageBody": "done"}])
 
 
 def write_room(tenant):
@@ -161,7 +181,7 @@ def check_coverage(server):
     present = {key.rsplit(":", 1)[1] for key in store(server, "KEYS", "*")}
     files = (ROOT / "crates/storage/src").glob("*/lua/lib/keys.lua")
     parts = {part for file in files for part in re.findall(r"(\w+) = KEYS\[\d+\],", file.read_text())}
-    kinds = {kind + suffix for kind in ("queues", "rooms", "locks") for suffix in ("", "-by-size")}
+    kinds = {kind + suffix for kind in ("queues", "topics", "rooms", "locks") for suffix in ("", "-by-size")}
     shared = kinds | {"departed", "queues-by-memory", "spill-total"}
     missing = (parts - {"catalog", "ranking", "memory_ranking", "spill_total"} | shared) - present
     assert not missing, f"the fixture lacks {missing}"
@@ -183,6 +203,7 @@ def main(scratch):
         write_messages(tenant)
         write_through_sqs(tenant)
         told |= write_spill(server)
+        write_topics(server, told["hoarder"])
         leaving, obstacle = server.tenant(), write_dead_letters(tenant)
         queue(leaving, "forgotten")(messageBody="forgotten")
         server.admin("DELETE", f"/admin/tenants/{leaving.id}")

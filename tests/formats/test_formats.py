@@ -108,6 +108,18 @@ def test_spilled_messages_are_all_there(tenant, told, queue):
     assert numbers == [number for number in range(100) if number != 20]
 
 
+@pytest.mark.parametrize("fixture", [Path(__file__).parent / "2"])
+def test_topics_and_results_finish_their_deliveries(tenant, told):
+    hoarder = Tenant(tenant.server, told["hoarder"])
+    assert hoarder.rest("GET", "/api/v1/topics/events")["stats"]["spilledBytes"] > 0
+    hoarder.rest("PATCH", f"{QUEUES}/next", {"attributes": {"maxStoredBytes": None}})
+    for name in ("from-events", "from-deleted"):
+        hoarder.rest("POST", QUEUES, {"queueName": name})
+    eventually(lambda: [counts(hoarder, name)[0] for name in ("from-events", "from-deleted", "next")] == [199, 1, 1])
+    assert fields(receive(hoarder, "next")) == [("done",)]
+    assert int(receive(hoarder, "from-events")[0]["messageBody"]) == 0
+
+
 def test_dead_letters_finish_their_moves(tenant):
     tenant.rest("POST", QUEUES, {"queueName": "stranded-target"})
     for name, residents in (("arrived", 1), ("stranded", 0), ("moving", 1)):

@@ -9,6 +9,8 @@ mod redis;
 #[allow(dead_code, reason = "only the history checker has S3")]
 mod s3;
 mod server;
+#[allow(dead_code, reason = "the history checker only subscribes")]
+mod topic;
 
 use std::{
     fs,

@@ -2,6 +2,7 @@
 
 mod admin;
 mod auth;
+mod sqs;
 mod console;
 mod docs;
 mod health;
@@ -11,7 +12,7 @@ mod locks;
 mod metrics;
 mod queues;
 mod rooms;
-mod sqs;
+mod topics;
 mod usage;
 
 use actix_web::{
@@ -90,6 +91,7 @@ pub fn app(
         .app_data(state)
         .configure(queues::routes)
         .configure(sqs::routes)
+        .configure(topics::routes)
         .configure(locks::routes)
         .configure(rooms::routes)
         .configure(health::routes)

@@ -1,4 +1,5 @@
 mod checksums;
+mod completion;
 mod dead_letters;
 mod groups;
 mod large_records;

@@ -19,7 +19,7 @@ use usher_domain::{
     ErrorKind, Result,
     tenants::{KeyId, Scope, TenantId},
 };
-use usher_storage::{TenantStore, queues::QueueStore};
+use usher_storage::{TenantStore, queues::QueueStore, topics::TopicStore};
 
 pub use self::{api_key::from_64_hex_digits, grant::Grant, keyring::Keyring};
 use crate::{
@@ -57,6 +57,7 @@ pub mod may {
         SeeLocks: Read | Locks;
         SeeUsage: Read | Manage;
         Keys: Keys;
+        Identify: Send | Receive | Manage | Rooms | Locks | Read | Keys;
     }
 }
 
@@ -176,6 +177,11 @@ impl<P: Permit> Caller<P> {
     /// The queue in the path.
     pub fn queue(&self) -> Result<QueueStore> {
         self.tenant.queue_in_reach(path_parameter(&self.request, "queueName")?)
+    }
+
+    /// The topic in the path.
+    pub fn topic(&self) -> Result<TopicStore> {
+        self.tenant.topic_in_reach(path_parameter(&self.request, "topicName")?)
     }
 
     pub fn audit(&self, action: &str, subject: serde_json::Value) {

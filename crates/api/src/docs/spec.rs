@@ -8,6 +8,7 @@ use usher_domain::{
     queues::QueueName,
     rooms::RoomName,
     tenants::{KeyId, TenantId},
+    topics::TopicName,
 };
 use utoipa::{
     OpenApi, PartialSchema,
@@ -21,13 +22,13 @@ use utoipa::{
     },
 };
 
-use crate::{admin, health, http::Problem, keys, locks, metrics, queues, rooms, usage};
+use crate::{admin, health, http::Problem, keys, locks, metrics, queues, rooms, topics, usage};
 
 #[derive(OpenApi)]
 #[openapi(
     info(
         title = "Usher",
-        description = "Queues, waiting rooms and locks for many tenants. Errors are RFC 9457 problems with a \
+        description = "Queues, topics, waiting rooms and locks for many tenants. Errors are RFC 9457 problems with a \
                        stable `code`, and every reply carries an `X-Request-Id`.",
     ),
     components(schemas(Problem)),
@@ -35,6 +36,8 @@ use crate::{admin, health, http::Problem, keys, locks, metrics, queues, rooms, u
         (name = "Tenants", description = "Under /admin with the admin token; under /api for a tenant itself."),
         (name = "Queues", description = "Changes need the scope `manage`."),
         (name = "Messages", description = "Need the scope `send`, `receive` or `manage`."),
+        (name = "Topics", description = "Publishing needs the scope `send`, and changes need `manage`."),
+        (name = "Subscriptions", description = "Of your queues, to anyone's topics. Changes need the scope `manage`."),
         (name = "Rooms", description = "For a site's operator and back end; need the scope `rooms`."),
         (name = "Visitors", description = "For browsers and proxies, with no key."),
         (name = "Locks", description = "Need the scope `locks`."),
@@ -50,6 +53,7 @@ pub fn document() -> openapi::OpenApi {
         keys::Spec::openapi(),
         usage::Spec::openapi(),
         queues::Spec::openapi(),
+        topics::Spec::openapi(),
         rooms::Spec::openapi(),
         locks::Spec::openapi(),
         health::Spec::openapi(),
@@ -92,6 +96,7 @@ fn add_path_parameters(operation: &mut Operation, path: &str) {
             "tenantId" => TenantId::schema(),
             "keyId" => KeyId::schema(),
             "queueName" => QueueName::schema(),
+            "topicName" => TopicName::schema(),
             "lockName" => LockName::schema(),
             "roomName" => RoomName::schema(),
             _ => ObjectBuilder::new()
@@ -121,7 +126,7 @@ fn add_credential_and_errors(operation: &mut Operation, path: &str) {
         (
             "403",
             scheme == "apiKey",
-            "`missing_scope`, also for a queue out of the key's reach, or `tenant_inactive`.",
+            "`missing_scope`, also for a queue or topic out of the key's reach, or `tenant_inactive`.",
         ),
         ("404", path.contains('{'), "What the path names does not exist."),
         ("413", operation.request_body.is_some(), "`request_too_large` or `message_too_large`."),

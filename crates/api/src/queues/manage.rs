@@ -27,7 +27,7 @@ pub struct QueueView {
     attributes: QueueAttributes,
     stats: QueueStats,
     totals: QueueTotals,
-    /// Up to ten of the queues that dead letters, redrives or a move task are on their way to.
+    /// Up to ten of the queues and topics that dead letters, redrives, a move task or results are on their way to.
     outbox: Vec<Lane>,
     created_at: DateTime<Utc>,
     modified_at: DateTime<Utc>,

@@ -1,9 +1,10 @@
 //! `/api/v1/queues`: the REST translation of the queue operations in `usher_storage`.
 
+mod complete;
 mod consume;
 mod inspect;
 mod manage;
-mod send;
+pub mod send;
 
 use actix_web::web::{self, ServiceConfig};
 use utoipa::OpenApi;
@@ -22,6 +23,7 @@ use utoipa::OpenApi;
     consume::receive_messages,
     consume::delete_messages,
     consume::change_visibility,
+    complete::complete_message,
     inspect::peek_messages,
     inspect::cancel_message,
     inspect::redrive_dead_letters,
@@ -34,6 +36,7 @@ pub fn routes(routes: &mut ServiceConfig) {
         .service(web::resource("/messages/receive").post(consume::receive_messages))
         .service(web::resource("/messages/delete").post(consume::delete_messages))
         .service(web::resource("/messages/batch").post(send::send_message_batch))
+        .service(web::resource("/messages/complete").post(complete::complete_message))
         .service(web::resource("/messages/visibility").post(consume::change_visibility))
         .service(web::resource("/messages/{messageId}").delete(inspect::cancel_message))
         .service(web::resource("/redrive").post(inspect::redrive_dead_letters))

@@ -30,15 +30,15 @@ use crate::{
 pub struct SendMessage {
     /// Any text, up to 1 MiB with the attributes. It comes back byte for byte.
     #[schema(min_length = 1)]
-    message_body: String,
+    pub message_body: String,
     /// Overrides the queue's delay.
-    delay_seconds: Option<DelaySeconds>,
+    pub delay_seconds: Option<DelaySeconds>,
     /// In place of `delaySeconds`. A time in the past means now.
     #[serde(default, deserialize_with = "usher_domain::optional_time")]
-    deliver_at: Option<DateTime<Utc>>,
-    attributes: Option<MessageAttributes>,
-    group_id: Option<GroupId>,
-    deduplication_id: Option<DeduplicationId>,
+    pub deliver_at: Option<DateTime<Utc>>,
+    pub attributes: Option<MessageAttributes>,
+    pub group_id: Option<GroupId>,
+    pub deduplication_id: Option<DeduplicationId>,
 }
 
 impl TryFrom<SendMessage> for NewMessage {
@@ -69,6 +69,18 @@ impl TryFrom<SendMessage> for NewMessage {
     }
 }
 
+impl SendMessage {
+    pub async fn read(body: Body<Self>) -> Result<NewMessage> {
+        body.read_up_to(limits::request_bytes_for(limits::MESSAGE_BYTES)).await?.try_into()
+    }
+}
+
+/// The reply to a call with one message.
+pub fn created(mut outcomes: Vec<Result<Sent>>) -> ApiResult<HttpResponse> {
+    let sent = outcomes.pop().ok_or_else(|| Error::internal("a send had no outcome"))??;
+    Ok(HttpResponse::Created().json(sent))
+}
+
 /// Send a message
 ///
 /// After a 503 the message may or may not be stored; a `deduplicationId` makes the retry safe.
@@ -81,10 +93,7 @@ pub async fn send_message(
 ) -> ApiResult<HttpResponse> {
     Quiet::mark(&caller.request);
     let queue = caller.queue()?;
-    let request = body.read_up_to(limits::request_bytes_for(limits::MESSAGE_BYTES)).await?;
-    let outcome = queue.send(&[request.try_into()?]).await?.pop();
-    let sent = outcome.ok_or_else(|| Error::internal("a send had no outcome"))??;
-    Ok(HttpResponse::Created().json(sent))
+    created(queue.send(&[SendMessage::read(body).await?]).await?)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -135,13 +144,25 @@ pub async fn send_message_batch(
 ) -> ApiResult<Json<SendResults>> {
     Quiet::mark(&caller.request);
     let queue = caller.queue()?;
-    let AtMost(entries) = body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?.messages;
-    let (messages, checks) = parse_entries(entries)?;
-    let outcomes = merge_outcomes(checks, queue.send(&messages).await?);
-    Ok(Json(SendResults { results: outcomes.into_iter().map(SendResult::from).collect() }))
+    let (messages, checks) = SendBatch::read(body).await?;
+    Ok(Json(SendResults::of(checks, queue.send(&messages).await?)))
 }
 
-/// Returns the valid messages, and a verdict on every entry.
+impl SendBatch {
+    /// Returns the valid messages, and a verdict on every entry.
+    pub async fn read(body: Body<Self>) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
+        parse_entries(body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?.messages.0)
+    }
+}
+
+impl SendResults {
+    pub fn of(checks: Vec<Result<()>>, outcomes: Vec<Result<Sent>>) -> Self {
+        Self {
+            results: merge_outcomes(checks, outcomes).into_iter().map(SendResult::from).collect(),
+        }
+    }
+}
+
 fn parse_entries(entries: Vec<Box<RawValue>>) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
     if entries.is_empty() {
         return Err(Error::invalid("messages: must hold at least one"));
@@ -157,13 +178,17 @@ fn parse_entries(entries: Vec<Box<RawValue>>) -> Result<(Vec<NewMessage>, Vec<Re
         }
         checks.push(parsed.map(|message| messages.push(message)));
     }
-    let bytes: usize = messages.iter().map(NewMessage::size).sum();
+    check_total_size(messages.iter()).map_err(|error| error.at("messages"))?;
+    Ok((messages, checks))
+}
+
+pub fn check_total_size<'a>(messages: impl Iterator<Item = &'a NewMessage>) -> Result<()> {
+    let bytes: usize = messages.map(NewMessage::size).sum();
     if bytes > BATCH_BYTES {
-        let detail =
-            format!("messages: they are {bytes} bytes in all, and the limit is {BATCH_BYTES}");
+        let detail = format!("they are {bytes} bytes in all, and the limit is {BATCH_BYTES}");
         return Err(ErrorKind::RequestTooLarge.because(detail));
     }
-    Ok((messages, checks))
+    Ok(())
 }
 
 fn refuse_unknown_fields(entry: &RawValue) -> Result<()> {

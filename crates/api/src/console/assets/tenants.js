@@ -6,6 +6,7 @@ import { badge, button, bytes, facts, h, heading, live, pagedList, subheading, t
 const SCOPES = ["send", "receive", "manage", "rooms", "locks", "read", "keys"];
 const LIMITS = {
   maxQueues: "Queues",
+  maxTopics: "Topics",
   maxRooms: "Rooms",
   maxLocks: "Locks",
   maxStoredBytes: "Stored bytes",
@@ -72,6 +73,7 @@ export function tenantList() {
 function usage(path, { usage, limits }) {
   const rows = [
     [LIMITS.maxQueues, usage.queues, limits.maxQueues],
+    [LIMITS.maxTopics, usage.topics, limits.maxTopics],
     [LIMITS.maxRooms, usage.rooms, limits.maxRooms],
     [LIMITS.maxLocks, usage.locks, limits.maxLocks],
     [LIMITS.maxStoredBytes, usage.storedBytes, usage.maxStoredBytes, bytes],
@@ -115,6 +117,7 @@ function keys(path, rows) {
         { name: "name", label: "Name" },
         ...SCOPES.map((name) => /** @type {const} */ ({ name, label: `Scope: ${name}`, type: "checkbox" })),
         { name: "queues", label: "Only these queues: names or globs, with commas between" },
+        { name: "topics", label: "Only these topics. A key with one list reaches none of the other kind" },
         { name: "days", label: "Expires after this many days", type: "number" },
       ],
       values: Object.fromEntries(SCOPES.map((scope) => [scope, scope !== "keys"])),
@@ -124,6 +127,7 @@ function keys(path, rows) {
             name: values.name,
             scopes: SCOPES.filter((scope) => values[scope]),
             queues: values.queues?.match(/[^\s,]+/g),
+            topics: values.topics?.match(/[^\s,]+/g),
             expiresAt: values.days == null ? null : new Date(Date.now() + values.days * 86_400_000),
           }),
         ),
@@ -145,6 +149,7 @@ function keys(path, rows) {
         Name: (key) => key.name,
         Scopes: (key) => key.scopes.join(", "),
         Queues: (key) => (key.queues ? key.queues.join(", ") || "None" : "All"),
+        Topics: (key) => (key.topics ? key.topics.join(", ") || "None" : "All"),
         Created: (key) => time(key.createdAt),
         Expires: (key) => (key.expiresAt ? time(key.expiresAt) : "Never"),
         "#": (key) => button("Revoke", () => revoke(key), "danger"),
@@ -188,7 +193,7 @@ export function tenantPage(id) {
             () =>
               confirm(
                 `Delete ${tenant.name}?`,
-                "All its queues, messages, rooms and locks go for good.",
+                "All its queues, topics, messages, rooms and locks go for good.",
                 "Delete",
                 remove,
               ),

@@ -1,0 +1,43 @@
+//! What publishers call.
+
+use actix_web::{HttpResponse, web::Json};
+use usher_domain::{queues::Sent, topics::Publication};
+
+use crate::{
+    auth::{Caller, may},
+    http::{ApiResult, Body, Quiet},
+    queues::send::{SendBatch, SendMessage, SendResults, created},
+};
+
+/// Publish a message
+///
+/// As a send to a queue, without delays. It reaches each subscription that exists now and whose filter
+/// it passes, once.
+#[utoipa::path(post, path = "/api/v1/topics/{topicName}/messages", tag = "Topics",
+    request_body = SendMessage,
+    responses((status = 201, description = "Stored durably.", body = Sent)))]
+pub async fn publish_message(
+    caller: Caller<may::Send>,
+    body: Body<SendMessage>,
+) -> ApiResult<HttpResponse> {
+    Quiet::mark(&caller.request);
+    let topic = caller.topic()?;
+    created(topic.publish(&[SendMessage::read(body).await?.into()]).await?)
+}
+
+/// Publish up to 100 messages
+///
+/// A message with a bad value fails alone, so check every result.
+#[utoipa::path(post, path = "/api/v1/topics/{topicName}/messages/batch", tag = "Topics",
+    request_body = SendBatch,
+    responses((status = 200, description = "A result for each, in order.", body = SendResults)))]
+pub async fn publish_message_batch(
+    caller: Caller<may::Send>,
+    body: Body<SendBatch>,
+) -> ApiResult<Json<SendResults>> {
+    Quiet::mark(&caller.request);
+    let topic = caller.topic()?;
+    let (messages, checks) = SendBatch::read(body).await?;
+    let publications = Vec::from_iter(messages.into_iter().map(Publication::from));
+    Ok(Json(SendResults::of(checks, topic.publish(&publications).await?)))
+}
