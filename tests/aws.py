@@ -14,19 +14,20 @@ INVALID = "InvalidParameterValue"
 SPEAKS_QUERY = boto3.__version__.startswith("1.26.")
 
 
-def client_for(tenant, region="us-east-1", **overrides):
+def client_for(tenant, region="us-east-1", service="sqs", **overrides):
     """It validates and retries nothing itself, so that tests see the server's own answers."""
     credentials = {"aws_access_key_id": tenant.key_id, "aws_secret_access_key": tenant.secret, **overrides}
     config = Config(parameter_validation=False, retries={"total_max_attempts": 1}, proxies={})
-    return boto3.client("sqs", endpoint_url=tenant.server.url, region_name=region, config=config, **credentials)
+    return boto3.client(service, endpoint_url=tenant.server.url, region_name=region, config=config, **credentials)
 
 
 @contextmanager
-def refused(code, status=400):
+def refused(code, status=400, saying=""):
     with pytest.raises(ClientError) as caught:
         yield
     response = caught.value.response
     assert (response["Error"]["Code"], response["ResponseMetadata"]["HTTPStatusCode"]) == (code, status), response
+    assert saying in response["Error"]["Message"]
 
 
 class Queue:
@@ -64,8 +65,35 @@ class Queue:
         defaults = {"MaxNumberOfMessages": 10, "AttributeNames": ["All"], "MessageAttributeNames": ["All"]}
         return self.receive_message(**{**defaults, **parameters}).get("Messages", [])
 
+    def await_all(self, count):
+        messages = []
+        while len(messages) < count:
+            more = self.receive(WaitTimeSeconds=20)
+            assert more, messages
+            messages += more
+        return messages
+
     def redrive_policy(self, count=1):
         return json.dumps({"deadLetterTargetArn": self.arn, "maxReceiveCount": count})
+
+
+class Topic:
+    """Calls an operation with this topic's ARN."""
+
+    def __init__(self, sns, name, **attributes):
+        if name.endswith(".fifo"):
+            attributes = {"FifoTopic": "true", **attributes}
+        self.sns = sns
+        self.arn = sns.create_topic(Name=name, Attributes=attributes)["TopicArn"]
+
+    def __getattr__(self, operation):
+        return lambda **parameters: getattr(self.sns, operation)(TopicArn=self.arn, **parameters)
+
+    def attributes(self):
+        return self.get_topic_attributes()["Attributes"]
+
+    def add(self, queue, **attributes):
+        return self.subscribe(Protocol="sqs", Endpoint=queue.arn, Attributes=attributes)["SubscriptionArn"]
 
 
 def bodies(messages):

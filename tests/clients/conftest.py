@@ -1,5 +1,5 @@
 import pytest
-from aws import Queue, client_for
+from aws import Queue, Topic, client_for
 
 
 @pytest.fixture
@@ -15,3 +15,13 @@ def queue(sqs):
 @pytest.fixture
 def fifo(sqs):
     return Queue(sqs, "orders.fifo")
+
+
+@pytest.fixture
+def sns(tenant):
+    return client_for(tenant, service="sns")
+
+
+@pytest.fixture
+def topic(sns):
+    return Topic(sns, "events")

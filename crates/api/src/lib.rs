@@ -2,7 +2,7 @@
 
 mod admin;
 mod auth;
-mod sqs;
+mod aws;
 mod console;
 mod docs;
 mod health;
@@ -90,7 +90,7 @@ pub fn app(
     App::new()
         .app_data(state)
         .configure(queues::routes)
-        .configure(sqs::routes)
+        .configure(aws::routes)
         .configure(topics::routes)
         .configure(locks::routes)
         .configure(rooms::routes)

@@ -11,7 +11,7 @@ use actix_web::{
 use usher_domain::{Error, ErrorKind};
 use utoipa::OpenApi;
 
-pub use self::requests::{SqsAction, RequestMetrics};
+pub use self::requests::{AwsAction, RequestMetrics};
 pub use self::store::{Holdings, StoreMetrics, render_tenant};
 use crate::{
     State,

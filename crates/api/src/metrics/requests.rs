@@ -9,7 +9,7 @@ const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 const SECONDS: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
 
 /// Names a request's route when its path does not.
-pub struct SqsAction(pub &'static str);
+pub struct AwsAction(pub &'static str);
 
 pub struct RequestMetrics {
     registry: Registry,
@@ -35,7 +35,7 @@ impl RequestMetrics {
     pub fn record(&self, request: &HttpRequest, status: StatusCode, took: Duration) {
         let method =
             METHODS.into_iter().find(|method| request.method() == *method).unwrap_or("other");
-        let action = request.extensions().get::<SqsAction>().map(|action| action.0);
+        let action = request.extensions().get::<AwsAction>().map(|action| action.0);
         let pattern = if action.is_none() { request.match_pattern() } else { None };
         let route = action.or(pattern.as_deref()).unwrap_or("unmatched");
         self.counts.with_label_values(&[method, route, status.as_str()]).inc();
