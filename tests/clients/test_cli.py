@@ -117,3 +117,31 @@ def test_rooms_and_locks_are_shown_and_steered(usher, tenant):
     assert "exclusive" in usher("lock", "show", "report")
     usher("lock", "release", "report", "--yes")
     assert "report" not in usher("lock", "list")
+
+
+def test_topics_subscriptions_and_a_pipelines_step(usher, tenant, server):
+    guest = server.tenant()
+    guests_env = {"USHER_URL": server.url, "USHER_API_KEY": guest.api_key}
+    address = f"{tenant.id}:events"
+    usher("topic", "create", "events", "retentionSeconds=600")
+    assert "no topic" in run(guests_env, "subscription", "create", address, "inbox", status=4)
+    usher("topic", "invite", "events", guest.id)
+    policy = 'filterPolicy={"region": ["eu"]}'
+    made = json.loads(run(guests_env, "subscription", "create", address, "inbox", policy, "--json"))
+    usher("publish", "events", "elsewhere", "--attribute", "region=us")
+    usher("queue", "create", "orders")
+    usher("send", "orders", "order")
+    [order] = json.loads(usher("receive", "orders", "--json"))
+    usher("complete", "orders", order["receiptHandle"], "주문", "--attribute", "region=eu", "--to-topic", "events")
+    assert guest.id in usher("topic", "subscriptions", "events")
+    assert "events" in usher("topic", "list")
+    assert "inbox" in run(guests_env, "subscription", "list")
+
+    run(guests_env, "queue", "create", "inbox")
+    assert run(guests_env, "receive", "inbox", "--wait", "20", "--max", "9") == "주문\n"
+    changed = run(guests_env, "subscription", "set", made["subscriptionId"], "rawDelivery=false", "--json")
+    assert json.loads(changed)["rawDelivery"] is False
+    usher("topic", "uninvite", "events", guest.id, "--yes")
+    run(guests_env, "subscription", "show", made["subscriptionId"], status=4)
+    usher("topic", "delete", "events", "--yes")
+    usher("topic", "show", "events", status=4)

@@ -57,6 +57,9 @@ pub enum KeyCommand {
         /// The only queues that it reaches: names, or globs such as 'orders-*' [default: all]
         #[arg(long, value_delimiter = ',')]
         queues: Option<Vec<String>>,
+        /// The same for topics. A key with one of these lists reaches none of the other kind
+        #[arg(long, value_delimiter = ',')]
+        topics: Option<Vec<String>>,
         /// When it stops working, such as 2027-06-30T00:00:00Z [default: never]
         #[arg(long, value_name = "TIME")]
         expires_at: Option<String>,
@@ -157,8 +160,10 @@ impl KeyCommand {
         };
         let keys = client.url(&path, &[]);
         match self {
-            Self::Create { name, scopes, queues, expires_at, .. } => {
-                let request = json!({"name": name, "scopes": scopes, "queues": queues, "expiresAt": expires_at});
+            Self::Create { name, scopes, queues, topics, expires_at, .. } => {
+                let request = json!({
+                    "name": name, "scopes": scopes, "queues": queues, "topics": topics, "expiresAt": expires_at,
+                });
                 print_new_key(client.post(keys, &request).await?, output)
             }
             Self::List { .. } => {
@@ -167,6 +172,7 @@ impl KeyCommand {
                     ("NAME", "/name"),
                     ("SCOPES", "/scopes"),
                     ("ONLY QUEUES", "/queues"),
+                    ("ONLY TOPICS", "/topics"),
                     ("CREATED", "/createdAt"),
                     ("EXPIRES", "/expiresAt"),
                 ];

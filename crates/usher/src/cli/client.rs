@@ -199,18 +199,20 @@ impl Client {
         field: &str,
         pattern: Option<&str>,
     ) -> Result<Vec<Value>, Failure> {
-        let mut all = Vec::new();
+        let (mut all, mut offset) = (Vec::new(), 0);
         loop {
             let mut url = url.clone();
-            let paging = [("limit", PAGE.to_string()), ("offset", all.len().to_string())];
+            let paging = [("limit", PAGE.to_string()), ("offset", offset.to_string())];
             url.query_pairs_mut()
                 .extend_pairs(paging)
                 .extend_pairs(pattern.map(|pattern| ("namePattern", pattern)));
-            let page = items(self.get(url).await?, field);
-            let is_last = page.len() < PAGE;
+            let reply = self.get(url).await?;
+            let (stated, page) = (reply["nextOffset"].as_u64(), items(reply, field));
+            let next = stated.or((page.len() == PAGE).then_some(offset + PAGE as u64));
             all.extend(page);
-            if is_last {
-                return Ok(all);
+            match next {
+                Some(next) => offset = next,
+                None => return Ok(all),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! `usher send`, `usher receive` and `usher redrive`.
+//! `usher send`, `usher publish`, `usher receive`, `usher complete` and `usher redrive`.
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -7,20 +7,17 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use serde_json::{Map, json};
-use usher_domain::queues::QueueName;
+use serde_json::{Map, Value, json};
+use usher_domain::{queues::QueueName, topics::TopicName};
 
 use super::{Common, client::items, output::printable, parse_assignment};
 
 const NOTHING_RECEIVED: u8 = 3;
 
 #[derive(Args)]
-pub struct SendMessage {
-    queue: QueueName,
+struct Message {
     /// [default: all of standard input]
     body: Option<String>,
-    #[arg(long, value_name = "SECONDS")]
-    delay: Option<u32>,
     #[arg(long, value_name = "ID")]
     group: Option<String>,
     #[arg(long, value_name = "ID")]
@@ -28,13 +25,10 @@ pub struct SendMessage {
     /// A String attribute; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     attribute: Vec<(String, String)>,
-    #[command(flatten)]
-    common: Common,
 }
 
-impl SendMessage {
-    pub async fn run(self) -> Result<()> {
-        let client = self.common.connection.as_tenant()?;
+impl Message {
+    fn read(self) -> Result<Value> {
         let body = self
             .body
             .map_or_else(|| io::read_to_string(io::stdin()), Ok)
@@ -44,15 +38,81 @@ impl SendMessage {
             .into_iter()
             .map(|(name, value)| (name, json!({"value": value})))
             .collect();
-        let message = json!({
-            "messageBody": body, "attributes": attributes, "delaySeconds": self.delay,
+        Ok(json!({
+            "messageBody": body, "attributes": attributes,
             "groupId": self.group, "deduplicationId": self.deduplication_id,
-        });
-        self.common.output.record(
-            &client
-                .post(client.url("api/v1/queues/{}/messages", &[self.queue.as_str()]), &message)
-                .await?,
-        )
+        }))
+    }
+}
+
+#[derive(Args)]
+pub struct SendMessage {
+    queue: QueueName,
+    #[command(flatten)]
+    message: Message,
+    #[arg(long, value_name = "SECONDS")]
+    delay: Option<u32>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl SendMessage {
+    pub async fn run(self) -> Result<()> {
+        let (client, mut message) = (self.common.connection.as_tenant()?, self.message.read()?);
+        message["delaySeconds"] = self.delay.into();
+        let url = client.url("api/v1/queues/{}/messages", &[self.queue.as_str()]);
+        self.common.output.record(&client.post(url, &message).await?)
+    }
+}
+
+#[derive(Args)]
+pub struct Publish {
+    topic: TopicName,
+    #[command(flatten)]
+    message: Message,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Publish {
+    pub async fn run(self) -> Result<()> {
+        let (client, message) = (self.common.connection.as_tenant()?, self.message.read()?);
+        let url = client.url("api/v1/topics/{}/messages", &[self.topic.as_str()]);
+        self.common.output.record(&client.post(url, &message).await?)
+    }
+}
+
+#[derive(Args)]
+pub struct Complete {
+    queue: QueueName,
+    /// As `usher receive --json` shows it
+    receipt_handle: String,
+    #[command(flatten)]
+    message: Message,
+    /// A queue that gets the result; may be repeated
+    #[arg(long, value_name = "QUEUE", required_unless_present = "to_topic")]
+    to_queue: Vec<QueueName>,
+    /// A topic that gets the result; may be repeated
+    #[arg(long, value_name = "TOPIC")]
+    to_topic: Vec<TopicName>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Complete {
+    pub async fn run(self) -> Result<()> {
+        let (client, message) = (self.common.connection.as_tenant()?, self.message.read()?);
+        let queues = self.to_queue.iter().map(|name| ("queueName", name.as_str()));
+        let targets = queues.chain(self.to_topic.iter().map(|name| ("topicName", name.as_str())));
+        let send = Value::from_iter(targets.map(|(field, name)| {
+            let mut message = message.clone();
+            message[field] = name.into();
+            message
+        }));
+        let url = client.url("api/v1/queues/{}/messages/complete", &[self.queue.as_str()]);
+        let reply =
+            client.post(url, &json!({"receiptHandle": self.receipt_handle, "send": send})).await?;
+        self.common.output.list(&items(reply, "results"), &[("ID", "/messageId")])
     }
 }
 

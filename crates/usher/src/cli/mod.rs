@@ -9,6 +9,8 @@ mod messages;
 mod output;
 mod queues;
 mod rooms;
+mod subscriptions;
+mod topics;
 mod transfer;
 
 use std::process::ExitCode;
@@ -35,6 +37,14 @@ pub enum Command {
     Receive(messages::Receive),
     /// Send a queue's dead letters back to where they came from
     Redrive(messages::Redrive),
+    /// Manage topics
+    Topic(Remote<topics::TopicCommand>),
+    /// Publish a message to a topic
+    Publish(messages::Publish),
+    /// Manage your queues' subscriptions to topics
+    Subscription(Remote<subscriptions::SubscriptionCommand>),
+    /// Delete a received message and send its result, in one step
+    Complete(messages::Complete),
     /// Manage waiting rooms
     Room(Remote<rooms::RoomCommand>),
     /// Use and inspect locks
@@ -69,6 +79,12 @@ impl Command {
             Self::Queue(Remote { command, common }) => {
                 command.run(&common.connection.as_tenant()?, common.output).await?
             }
+            Self::Topic(Remote { command, common }) => {
+                command.run(&common.connection.as_tenant()?, common.output).await?
+            }
+            Self::Subscription(Remote { command, common }) => {
+                command.run(&common.connection.as_tenant()?, common.output).await?
+            }
             Self::Room(Remote { command, common }) => {
                 command.run(&common.connection.as_tenant()?, common.output).await?
             }
@@ -80,6 +96,8 @@ impl Command {
                 output.record(&client.get(client.url("api/v1/usage", &[])).await?)?
             }
             Self::Send(send) => send.run().await?,
+            Self::Publish(publish) => publish.run().await?,
+            Self::Complete(complete) => complete.run().await?,
             Self::Receive(receive) => return receive.run().await,
             Self::Redrive(redrive) => redrive.run().await?,
         }
