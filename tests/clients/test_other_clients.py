@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from aws import Queue, client_for
-from harness import PATIENCE, ROOT, eventually, running
+from harness import BINARY, PATIENCE, ROOT, eventually, running
 
 HERE = Path(__file__).parent
 
@@ -36,6 +36,29 @@ def test_the_aws_cli(tenant, sqs):
 def test_the_javascript_sdk_with_sqs_consumer(tenant, sqs):
     assert json.loads(run(tenant, "node", "consumer.js")) == [f"작업 {n}" for n in range(10)]
     assert Queue(sqs, "jobs").counts() == [0, 0, 0]
+
+
+def test_the_aws_cli_with_sns_and_sts(tenant, queue):
+    def aws(*arguments):
+        return json.loads(run(tenant, "aws", "--endpoint-url", tenant.server.url, *arguments) or "null")
+
+    assert aws("sts", "get-caller-identity")["Account"] == tenant.id
+    topic = ["--topic-arn", aws("sns", "create-topic", "--name", "events")["TopicArn"]]
+    aws("sns", "subscribe", *topic, "--protocol", "sqs", "--notification-endpoint", queue.arn)
+    aws("sns", "publish", *topic, "--message", "주문")
+    assert json.loads(queue.await_all(1)[0]["Body"])["Message"] == "주문"
+
+
+def test_the_javascript_sdk_with_sns(tenant, queue):
+    assert json.loads(run(tenant, "node", "publisher.js", queue.arn)) == {
+        "published": 2,
+        "missing": "NotFoundException",
+    }
+    assert [message["Body"] for message in queue.await_all(1)] == ["작업 1"]
+
+
+def test_kombus_fan_out(tenant):
+    assert json.loads(run(tenant, sys.executable, "kombu_fanout.py")) == [{"event": "주문"}] * 2
 
 
 def test_a_celery_worker_runs_tasks_and_outlives_a_store_restart(start_server, tmp_path):
@@ -72,3 +95,12 @@ def test_the_snippets_in_the_docs(tenant):
         output = run(tenant, *interpreters[language], code)
         assert "Celery" in code or "hello" in output, code
     assert Queue(client_for(tenant), "celery").counts() == [1, 0, 0]
+
+
+def test_the_snippets_about_topics(tenant):
+    def first_snippet(page):
+        return re.search(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+    settings = f"export USHER_URL={tenant.server.url} USHER_API_KEY={tenant.api_key} PATH={BINARY.parent}:$PATH\n"
+    assert "order 1041 is paid" in run(tenant, "sh", "-ec", settings + first_snippet("topics.md"))
+    assert '"Message":"hello"' in run(tenant.server.tenant(), "sh", "-ec", first_snippet("sns.md"))
