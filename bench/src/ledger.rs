@@ -34,6 +34,11 @@ impl Ledger {
         }
     }
 
+    /// For another reader of the same messages. It must be issued each body as well.
+    pub fn twin(&self) -> Self {
+        Self { filler: self.filler.clone(), is_out: self.is_out.clone() }
+    }
+
     pub fn body_bytes(&self) -> usize {
         SERIAL_DIGITS + self.filler.len()
     }

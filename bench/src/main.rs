@@ -1,6 +1,7 @@
 //! A load generator. It starts the `usher` binary beside it, and each peer, on a fresh folder.
 
 mod chart;
+mod fan_out;
 mod http;
 mod ledger;
 mod life_cycle;
@@ -38,6 +39,8 @@ enum Suite {
     Shapes,
     /// The time from a send to a parked consumer's reply, and the server's memory
     Parked,
+    /// One topic into ten queues, beside RabbitMQ and NATS; a publish to many; and a pipeline's step
+    Topics,
     /// Hand-overs of one lock, beside etcd
     Locks,
     /// Life cycles when each fsync takes 2 ms longer, beside RabbitMQ
@@ -54,7 +57,7 @@ enum Suite {
     Size(suites::size::Options),
 }
 
-/// What runs when no suite is named: all that have a target but `backlog`, and the slow disk.
+/// What runs when no suite is named: those that compare queues and locks with their peers.
 const USUAL: [Suite; 6] =
     [Suite::Queues, Suite::Sqs, Suite::Shapes, Suite::Parked, Suite::Locks, Suite::SlowDisk];
 
@@ -111,6 +114,7 @@ impl Bench {
                 Suite::Sqs => suites::peers::sqs(self, report).await?,
                 Suite::Shapes => suites::shapes::run(self, report).await?,
                 Suite::Parked => suites::parked::run(self, report).await?,
+                Suite::Topics => suites::topics::run(self, report).await?,
                 Suite::Locks => suites::locks::run(self, report).await?,
                 Suite::SlowDisk => suites::peers::slow_disk(self).await?,
                 Suite::Backlog => suites::backlog::run(self, report).await?,

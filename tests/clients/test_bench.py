@@ -37,7 +37,14 @@ def test_the_usual_suites_print_rates_and_targets_and_draw_a_chart(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("suite", "row"), [("purge", "Delete"), ("neighbours", "Is quiet"), ("rooms", "A visitor"), ("backlog", "Draining")]
+    ("suite", "row"),
+    [
+        ("topics", "A publish"),
+        ("purge", "Delete"),
+        ("neighbours", "Is quiet"),
+        ("rooms", "A visitor"),
+        ("backlog", "Draining"),
+    ],
 )
 def test_each_other_suite_runs(suite, row):
     status, output = bench(suite, *BRIEFLY, *SMALL)

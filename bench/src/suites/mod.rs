@@ -9,3 +9,4 @@ pub mod purge;
 pub mod rooms;
 pub mod shapes;
 pub mod size;
+pub mod topics;

@@ -1,4 +1,5 @@
 //! NATS JetStream: a work-queue stream on file, acknowledged publishes, and a pull consumer.
+//! A topic is a stream that keeps each message until all its consumers have acknowledged it.
 
 use std::process::Command;
 
@@ -12,6 +13,7 @@ use tokio::{
 
 use super::buffered;
 use crate::{
+    fan_out,
     http::tcp,
     ledger::Ledger,
     life_cycle::{Client, Load},
@@ -21,12 +23,16 @@ use crate::{
 
 pub const NAME: &str = "NATS";
 const DURABILITY: &str = "no fsync before replies";
+const QUEUE: &str = "bench";
+const TOPIC: &str = "events";
 
 pub struct Nats(Process);
 
 struct Connection {
     stream: BufStream<TcpStream>,
     inbox: String,
+    /// Of a stream, which is also its subject; and of that and one of its consumers, with a dot between.
+    names: (&'static str, String),
     line: String,
     payload: Vec<u8>,
 }
@@ -43,34 +49,57 @@ impl Nats {
         command.arg(site.port.to_string());
         let nats = Self(site.start(command).await?);
 
-        let stream = json!({"name": "bench", "subjects": ["bench"], "retention": "workqueue", "storage": "file"});
-        // The default of 1,000 unacknowledged messages would hold back the large batches.
-        let consumer =
-            json!({"durable_name": "all", "ack_policy": "explicit", "max_ack_pending": -1});
-        let mut connection = nats.connect().await?;
-        for (subject, request) in [
-            ("$JS.API.STREAM.CREATE.bench", stream),
-            (
-                "$JS.API.CONSUMER.DURABLE.CREATE.bench.all",
-                json!({"stream_name": "bench", "config": consumer}),
-            ),
-        ] {
-            connection.request(subject, &request.to_string()).await?;
-            connection.expect_success().await?;
-        }
+        nats.add_stream(QUEUE, "workqueue", 1).await?;
         Ok(nats)
     }
 
-    pub fn entrant(&self, load: Load) -> Entrant<'_> {
-        load.entrant(NAME, DURABILITY, Some(&self.0), async |_| self.connect().await)
+    /// Its consumers are named by numbers.
+    async fn add_stream(
+        &self,
+        name: &'static str,
+        retention: &str,
+        consumers: usize,
+    ) -> Result<()> {
+        let mut connection = self.connect(name, 0).await?;
+        let stream =
+            json!({"name": name, "subjects": [name], "retention": retention, "storage": "file"});
+        connection.request(&format!("$JS.API.STREAM.CREATE.{name}"), &stream.to_string()).await?;
+        connection.expect_success().await?;
+        for number in (0..consumers).map(|number| number.to_string()) {
+            // The default of 1,000 unacknowledged messages would hold back the large batches.
+            let config =
+                json!({"durable_name": number, "ack_policy": "explicit", "max_ack_pending": -1});
+            let request = json!({"stream_name": name, "config": config}).to_string();
+            connection
+                .request(&format!("$JS.API.CONSUMER.DURABLE.CREATE.{name}.{number}"), &request)
+                .await?;
+            connection.expect_success().await?;
+        }
+        Ok(())
     }
 
-    async fn connect(&self) -> Result<Connection> {
+    pub fn entrant(&self, load: Load) -> Entrant<'_> {
+        load.entrant(NAME, DURABILITY, Some(&self.0), async |_| self.connect(QUEUE, 0).await)
+    }
+
+    pub async fn fan_out(&self, batch: usize) -> Result<Entrant<'_>> {
+        self.add_stream(TOPIC, "interest", fan_out::QUEUES).await?;
+        let connect = async |queue: Option<usize>| self.connect(TOPIC, queue.unwrap_or(0)).await;
+        Ok(fan_out::entrant((NAME, DURABILITY, &self.0), batch, connect))
+    }
+
+    async fn connect(&self, name: &'static str, consumer: usize) -> Result<Connection> {
         let inbox = format!("_INBOX.{:x}", rand::random::<u64>());
         let mut stream = buffered(tcp(&self.0.site.address()).await?);
         let greeting = format!("CONNECT {{\"verbose\":false}}\r\nSUB {inbox} 1\r\n");
         stream.write_all(greeting.as_bytes()).await?;
-        Ok(Connection { stream, inbox, line: String::new(), payload: Vec::new() })
+        Ok(Connection {
+            stream,
+            inbox,
+            names: (name, format!("{name}.{consumer}")),
+            line: String::new(),
+            payload: Vec::new(),
+        })
     }
 }
 
@@ -114,7 +143,7 @@ impl Connection {
 impl Client for Connection {
     async fn send(&mut self, count: usize, ledger: &Ledger) -> Result<()> {
         for _ in 0..count {
-            self.request("bench", &ledger.issue().to_string()).await?;
+            self.request(self.names.0, &ledger.issue().to_string()).await?;
         }
         for _ in 0..count {
             self.expect_success().await?;
@@ -124,7 +153,8 @@ impl Client for Connection {
 
     /// As in NATS's own clients, an acknowledgement is not answered.
     async fn consume(&mut self, most: usize, ledger: &Ledger) -> Result<usize> {
-        self.request("$JS.API.CONSUMER.MSG.NEXT.bench.all", &most.to_string()).await?;
+        self.request(&format!("$JS.API.CONSUMER.MSG.NEXT.{}", self.names.1), &most.to_string())
+            .await?;
         let mut acknowledgements = String::new();
         for _ in 0..most {
             acknowledgements.extend(["PUB ", &self.next().await?, " 4\r\n+ACK\r\n"]);
@@ -135,7 +165,7 @@ impl Client for Connection {
     }
 
     async fn close(mut self, _: &Ledger) -> Result<()> {
-        self.request("$JS.API.CONSUMER.INFO.bench.all", "").await?;
+        self.request(&format!("$JS.API.CONSUMER.INFO.{}", self.names.1), "").await?;
         self.expect_success().await
     }
 }

@@ -15,6 +15,7 @@ use tokio::{
 
 use super::{SYNCED, buffered};
 use crate::{
+    fan_out,
     http::tcp,
     ledger::Ledger,
     life_cycle::{Client, Load},
@@ -35,6 +36,7 @@ const CLOSE: Method = [0, 10, 0, 50];
 const OPEN_CHANNEL: Method = [0, 20, 0, 10];
 const CLOSE_CHANNEL: Method = [0, 20, 0, 40];
 const DECLARE: Method = [0, 50, 0, 10];
+const BIND: Method = [0, 50, 0, 20];
 const QOS: Method = [0, 60, 0, 10];
 const CONSUME: Method = [0, 60, 0, 20];
 const PUBLISH: Method = [0, 60, 0, 40];
@@ -48,9 +50,12 @@ const HEADER_FRAME: u8 = 2;
 const BODY_FRAME: u8 = 3;
 const FRAME_END: u8 = 0xCE;
 const FRAME_BYTES: u32 = 128 * 1024;
+/// In batches. Each queue has few consumers, so each gets a wide window.
+const FAN_OUT_PREFETCH: u16 = 20;
 
 // Short strings begin with one byte of length, and long strings and tables with four.
 const QUEUE: &[u8] = b"\x05bench";
+const FANOUT: &[u8] = b"\x0aamq.fanout";
 const UNUSED: &[u8] = &[0, 0];
 const EMPTY_STRING: &[u8] = &[0];
 const EMPTY_TABLE: &[u8] = &[0; 4];
@@ -67,6 +72,8 @@ pub struct RabbitMq {
 pub struct Connection {
     stream: BufStream<TcpStream>,
     frame: Vec<u8>,
+    /// Where it publishes.
+    exchange: &'static [u8],
     published: u64,
     unconfirmed: BTreeSet<u64>,
     /// The tag and body of each message that was pushed and is not yet consumed.
@@ -107,11 +114,33 @@ impl RabbitMq {
         load.entrant(NAME, SYNCED, Some(&self.server), async move |_| self.connect(prefetch).await)
     }
 
+    /// A fanout exchange, with quorum queues.
+    pub async fn fan_out(&self, batch: usize) -> Result<Entrant<'_>> {
+        let name = |number: usize| [1, b'a' + number as u8];
+        for queue in (0..fan_out::QUEUES).map(name) {
+            let mut c = self.connect_to(&queue, None).await?;
+            c.call(BIND, &[UNUSED, &queue, FANOUT, EMPTY_STRING, NO_FLAGS, EMPTY_TABLE]).await?;
+            c.hang_up().await?;
+        }
+        let connect = async move |queue: Option<usize>| match queue {
+            Some(number) => {
+                self.connect_to(&name(number), Some(FAN_OUT_PREFETCH * batch as u16)).await
+            }
+            None => Ok(Connection { exchange: FANOUT, ..self.connect(None).await? }),
+        };
+        Ok(fan_out::entrant((NAME, SYNCED, &self.server), batch, connect))
+    }
+
     /// With a `prefetch`, it also consumes.
     pub async fn connect(&self, prefetch: Option<u16>) -> Result<Connection> {
+        self.connect_to(QUEUE, prefetch).await
+    }
+
+    async fn connect_to(&self, queue: &[u8], prefetch: Option<u16>) -> Result<Connection> {
         let mut c = Connection {
             stream: buffered(tcp(&self.server.site.address()).await?),
             frame: Vec::new(),
+            exchange: EMPTY_STRING,
             published: 0,
             unconfirmed: BTreeSet::new(),
             delivered: VecDeque::new(),
@@ -124,10 +153,10 @@ impl RabbitMq {
         c.call(OPEN, &[b"\x01/", EMPTY_STRING, NO_FLAGS]).await?;
         c.call(OPEN_CHANNEL, &[EMPTY_STRING]).await?;
         c.call(CONFIRM, &[NO_FLAGS]).await?;
-        c.call(DECLARE, &[UNUSED, QUEUE, DURABLE, QUORUM]).await?;
+        c.call(DECLARE, &[UNUSED, queue, DURABLE, QUORUM]).await?;
         if let Some(prefetch) = prefetch {
             c.call(QOS, &[&[0; 4], &prefetch.to_be_bytes(), NO_FLAGS]).await?;
-            c.call(CONSUME, &[UNUSED, QUEUE, EMPTY_STRING, NO_FLAGS, EMPTY_TABLE]).await?;
+            c.call(CONSUME, &[UNUSED, queue, EMPTY_STRING, NO_FLAGS, EMPTY_TABLE]).await?;
         }
         Ok(c)
     }
@@ -199,7 +228,7 @@ impl Client for Connection {
     async fn send(&mut self, count: usize, ledger: &Ledger) -> Result<()> {
         let size = (ledger.body_bytes() as u64).to_be_bytes();
         for _ in 0..count {
-            self.cast(PUBLISH, &[UNUSED, EMPTY_STRING, QUEUE, NO_FLAGS]).await?;
+            self.cast(PUBLISH, &[UNUSED, self.exchange, QUEUE, NO_FLAGS]).await?;
             self.write_frame(HEADER_FRAME, 1, &[&PUBLISH[..2], UNUSED, &size, PERSISTENT]).await?;
             self.write_frame(BODY_FRAME, 1, &[ledger.issue().to_string().as_bytes()]).await?;
             self.published += 1;

@@ -69,9 +69,29 @@ struct Outcome {
 
 impl Queue {
     pub async fn create(tenant: &Target, name: &str) -> Result<Self> {
-        let request = json!({"queueName": name}).to_string();
-        tenant.connect().await?.post::<IgnoredAny>("/api/v1/queues", &request).await?;
-        let path = format!("/api/v1/queues/{name}");
+        Self::create_as("queue", tenant, name).await
+    }
+
+    /// A topic, with new queues of these names subscribed. It is sent to as a queue is.
+    pub async fn create_topic(
+        tenant: &Target,
+        name: &str,
+        queues: &[String],
+    ) -> Result<(Self, Vec<Self>)> {
+        let (topic, mut subscribed) = (Self::create_as("topic", tenant, name).await?, Vec::new());
+        let mut connection = tenant.connect().await?;
+        for queue in queues {
+            subscribed.push(Self::create(tenant, queue).await?);
+            let request = json!({"topic": name, "queueName": queue}).to_string();
+            connection.post::<IgnoredAny>("/api/v1/subscriptions", &request).await?;
+        }
+        Ok((topic, subscribed))
+    }
+
+    async fn create_as(kind: &str, tenant: &Target, name: &str) -> Result<Self> {
+        let (all, request) = (format!("/api/v1/{kind}s"), json!({format!("{kind}Name"): name}));
+        tenant.connect().await?.post::<IgnoredAny>(&all, &request.to_string()).await?;
+        let path = format!("{all}/{name}");
         Ok(Self {
             tenant: tenant.clone(),
             path,
@@ -125,6 +145,15 @@ impl Rest<'_> {
             self.receipts.extend([comma, "\"", message.receipt_handle, "\""]);
         }
         Ok(messages.len())
+    }
+
+    /// For the one message of the last receive: deletes it, and sends a new one to the same queue.
+    pub async fn complete(&mut self, ledger: &Ledger) -> Result<()> {
+        let (receipt, body) = (std::mem::take(&mut self.receipts), ledger.issue());
+        let queue = self.queue.path.rsplit('/').next().unwrap_or_default();
+        let result = format!(r#"{{"queueName":"{queue}","messageBody":"{body}"}}"#);
+        write!(self.request, r#"{{"receiptHandle":{receipt},"send":[{result}]}}"#)?;
+        self.post("/messages/complete", ledger).await.map(drop)
     }
 
     fn write_message(&mut self, ledger: &Ledger) -> std::fmt::Result {
