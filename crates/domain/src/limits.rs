@@ -114,6 +114,8 @@ pub mod sns {
     /// At the top of a policy, and of each branch of an `$or`.
     pub const FILTER_KEYS: usize = 5;
     pub const FILTER_COMPLEXITY: usize = 150;
+    /// Usher's own, which only a policy with `$or`s many levels deep can reach.
+    pub const FILTER_CONDITIONS: usize = 2000;
     pub const STARS_PER_WILDCARD: usize = 3;
     pub const WILDCARD_POINTS: usize = 100;
 }

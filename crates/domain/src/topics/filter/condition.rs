@@ -1,6 +1,7 @@
 //! One element of the array that a policy gives for a key.
 
 use std::{
+    collections::HashSet,
     net::IpAddr,
     ops::{
         Bound::{self, Excluded, Included, Unbounded},
@@ -28,13 +29,15 @@ pub const OPERATORS: [&str; 8] = [
 pub enum Condition {
     Exists(bool),
     Is(Pattern),
-    AnythingBut(Vec<Pattern>),
+    AnythingBut(Pattern),
 }
 
 #[derive(Debug)]
 pub enum Pattern {
     /// A string, a boolean or null.
     Equal(Value),
+    /// Strings, and numbers by their bits. A list may be long, so it is not searched in turn.
+    OneOf(HashSet<String>, HashSet<u64>),
     Range(Bound<f64>, Bound<f64>),
     Prefix(String),
     Suffix(String),
@@ -62,9 +65,7 @@ impl Condition {
         match self {
             Self::Exists(exists) => *exists == leaves.any(|leaf| !leaf.is_null() && **leaf != ""),
             Self::Is(pattern) => leaves.any(|leaf| pattern.matches(leaf)),
-            Self::AnythingBut(patterns) => {
-                leaves.any(|leaf| !patterns.iter().any(|pattern| pattern.matches(leaf)))
-            }
+            Self::AnythingBut(pattern) => leaves.any(|leaf| !pattern.matches(leaf)),
         }
     }
 
@@ -72,10 +73,7 @@ impl Condition {
     pub fn wildcard_points(&self) -> Option<usize> {
         match self {
             Self::Is(Pattern::Wildcard(parts)) if parts.len() > 2 => Some(3 * (parts.len() - 1)),
-            Self::Is(Pattern::Wildcard(_)) => Some(1),
-            Self::AnythingBut(patterns) => {
-                matches!(patterns[..], [Pattern::Wildcard(_)]).then_some(1)
-            }
+            Self::Is(Pattern::Wildcard(_)) | Self::AnythingBut(Pattern::Wildcard(_)) => Some(1),
             _ => None,
         }
     }
@@ -88,23 +86,31 @@ fn only_field(fields: &Map<String, Value>) -> Result<(&str, &Value), String> {
     }
 }
 
-fn excluded(operand: &Value) -> Result<Vec<Pattern>, String> {
+fn excluded(operand: &Value) -> Result<Pattern, String> {
     let rule =
         "anything-but takes a string, a number, a list of those, or a prefix, suffix or wildcard";
-    let literal = |value: &Value| match value {
-        Value::String(_) | Value::Number(_) => Pattern::literal(value),
-        _ => Err(rule.into()),
+    let values = match operand {
+        Value::Array(values) if !values.is_empty() => &values[..],
+        Value::Object(fields) => {
+            return match only_field(fields)? {
+                (operator @ ("prefix" | "suffix" | "wildcard"), operand) if operand != "" => {
+                    Pattern::parse(operator, operand)
+                }
+                _ => Err(rule.into()),
+            };
+        }
+        value => std::slice::from_ref(value),
     };
-    match operand {
-        Value::Array(values) if !values.is_empty() => values.iter().map(literal).collect(),
-        Value::Object(fields) => match only_field(fields)? {
-            (operator @ ("prefix" | "suffix" | "wildcard"), operand) if operand != "" => {
-                Ok(vec![Pattern::parse(operator, operand)?])
-            }
-            _ => Err(rule.into()),
-        },
-        value => Ok(vec![literal(value)?]),
+    if !values.iter().all(|value| value.is_string() || value.is_number()) {
+        return Err(rule.into());
     }
+    let strings = values.iter().filter_map(Value::as_str).map(str::to_owned);
+    Ok(Pattern::OneOf(strings.collect(), values.iter().filter_map(bits).collect()))
+}
+
+/// The same for equal numbers: adding zero turns -0 into 0.
+fn bits(value: &Value) -> Option<u64> {
+    value.as_f64().map(|number| (number + 0.0).to_bits())
 }
 
 impl Pattern {
@@ -144,6 +150,10 @@ impl Pattern {
     fn matches(&self, leaf: &Value) -> bool {
         match (self, leaf.as_str()) {
             (Self::Equal(value), _) => value == leaf,
+            (Self::OneOf(strings, _), Some(text)) => strings.contains(text),
+            (Self::OneOf(_, numbers), None) => {
+                bits(leaf).is_some_and(|bits| numbers.contains(&bits))
+            }
             (Self::Range(low, high), _) => {
                 leaf.as_f64().is_some_and(|n| (*low, *high).contains(&n))
             }

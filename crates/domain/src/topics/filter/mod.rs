@@ -51,6 +51,11 @@ pub struct Candidate {
 }
 
 impl Filter {
+    /// The most conditions that it tries on any one value of a message.
+    pub fn cost(&self) -> usize {
+        self.alternatives.iter().flatten().map(|key| key.conditions.len()).sum()
+    }
+
     /// `candidate` must be used with no other message.
     pub fn passes(&self, message: &NewMessage, candidate: &Candidate) -> bool {
         if self.alternatives.iter().any(Vec::is_empty) {

@@ -10,7 +10,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    limits::sns::{FILTER_BYTES, FILTER_COMPLEXITY, FILTER_KEYS, WILDCARD_POINTS},
+    limits::sns::{
+        FILTER_BYTES, FILTER_COMPLEXITY, FILTER_CONDITIONS, FILTER_KEYS, WILDCARD_POINTS,
+    },
 };
 
 /// Keys that must all match.
@@ -35,7 +37,14 @@ impl Filter {
             .map_err(|error| Error::invalid(format!("must be a JSON object: {error}")))?;
         let alternatives = Parser { scope, wildcard_points: 0 }.policy(&fields, &[]);
         let alternatives = alternatives.map_err(Error::invalid)?;
-        Ok(Self { scope, alternatives: alternatives.into_iter().map(|one| one.keys).collect() })
+        let filter =
+            Self { scope, alternatives: alternatives.into_iter().map(|one| one.keys).collect() };
+        if filter.cost() > FILTER_CONDITIONS {
+            return Err(Error::invalid(format!(
+                "Filter policy is too complex: with each $or multiplied out, it may have {FILTER_CONDITIONS} values"
+            )));
+        }
+        Ok(filter)
     }
 }
 

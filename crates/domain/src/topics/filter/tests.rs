@@ -42,6 +42,7 @@ fn each_operator_takes_what_it_should_and_only_an_absence_matches_a_missing_key(
         (json!({"numeric": ["<", 0]}), json!([-1]), json!([0])),
         (json!({"numeric": [">", 0, "<=", 9]}), json!([0.001, 9]), json!([0, 9.001])),
         (json!({"anything-but": ["a", 1]}), json!(["b", 2, ["a", "b"]]), json!(["a", 1.0, ["a"]])),
+        (json!({"anything-but": 0}), json!(["0", null]), json!([0, -0.0])),
         (json!({"anything-but": {"prefix": "a"}}), json!(["ba"]), json!(["ab"])),
         (json!({"anything-but": {"wildcard": "*a"}}), json!(["ab"]), json!(["ba"])),
         (json!({"exists": true}), json!([0, false, ["a"]]), json!([null, "", [], {"a": 1}])),
@@ -134,7 +135,13 @@ fn the_limits_are_where_sns_has_them() {
     let either = |more| json!({"a": values(10), "$or": [{"b": values(7)}, {"c": values(more)}]});
     let stars = |count| json!({"k": vec![json!({"wildcard": "*a*"}); count]});
     let long = |bytes| json!({"k": ["x".repeat(bytes)]});
+    let deep = |levels| {
+        let level =
+            |inner, _| json!({"a": [1], "b": [1], "c": [1], "d": [1], "$or": [inner, {"e": [1]}]});
+        (0..levels).fold(json!({"e": [1]}), level)
+    };
     for (within, beyond) in [
+        (deep(29), deep(30)),
         (keys(5), keys(6)),
         (json!({"k": values(150)}), json!({"k": values(151)})),
         (nested(2), nested(3)),
