@@ -19,14 +19,14 @@ local format_1 = {
   FIRST_CURSOR = struct.pack(CURSOR, 1, 0, 0),
   -- In the order of `OLD_PARTS` in mod.rs. The last four have names that format 2 uses too.
   keys = {
-    records = KEYS[40],
-    dead_records = KEYS[41],
-    guests = KEYS[42],
-    outbox = KEYS[43],
-    ready = KEYS[44],
-    envelopes = KEYS[45],
-    dead_envelopes = KEYS[46],
-    arrivals = KEYS[47],
+    records = KEYS[42],
+    dead_records = KEYS[43],
+    guests = KEYS[44],
+    outbox = KEYS[45],
+    ready = KEYS[46],
+    envelopes = KEYS[47],
+    dead_envelopes = KEYS[48],
+    arrivals = KEYS[49],
   },
 }
 local old = format_1.keys

@@ -23,7 +23,7 @@ pub const API_KEYS: &str = "usher:{admin}:api-keys";
 pub const DEPARTED: &str = "usher:{admin}:departed";
 const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 
-const LONGEST_PART: usize = "dead_envelopes".len();
+const LONGEST_PART: usize = "completed_expiry".len();
 
 /// How many of a queue's keys, from the first, `send_listed.lua` and a plain publish may touch.
 pub const LISTED_SEND_KEYS: usize = 8;
@@ -33,7 +33,7 @@ pub const CONSUME_KEYS: usize = 33;
 
 pub const ALL_KEYS: usize = usize::MAX;
 
-const QUEUE_PARTS: [&str; 32] = [
+const QUEUE_PARTS: [&str; 34] = [
     "meta",
     "chunks",
     "ready",
@@ -66,6 +66,8 @@ const QUEUE_PARTS: [&str; 32] = [
     "lane_times",
     "batches",
     "arrivals",
+    "completed",
+    "completed_expiry",
 ];
 
 /// A topic's log has these after all of a queue's.

@@ -2,6 +2,7 @@
 //!
 //! A tenant's data is reached only through [`TenantStore`], which cannot spell another's keys.
 
+mod cache;
 mod catalog;
 mod census;
 mod chunks;

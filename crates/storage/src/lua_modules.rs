@@ -31,7 +31,7 @@ const FILES: &[(&str, &str)] = files! {
     "spill." in "spill/lua/lib/": "find_pages", "objects", "pages", "spilled_maps";
     "outbox." in "outbox/lua/lib/": "gate", "lanes", "outbox";
     "topics." in "topics/lua/lib/": "cursors", "intake", "keys", "log";
-    "queues." in "queues/lua/lib/": "append", "attempts", "dead", "delete", "deliveries", "envelope", "exhaustion",
+    "queues." in "queues/lua/lib/": "append", "attempts", "completed", "dead", "delete", "deliveries", "envelope", "exhaustion",
         "groups", "handling", "incoming", "index_bytes", "intake", "keys", "lease", "memos", "new_run", "places",
         "purge", "queue", "ranges", "ready", "ready_list", "receipts", "run_members", "runs", "scan", "take",
         "task_runner", "tasks", "upkeep", "whole_runs";

@@ -57,13 +57,27 @@ async fn results_reach_queues_and_topics_under_the_ids_given_and_a_repeat_sends_
     assert_mentions(&text(&heard.receive_one().await["messageBody"]), &[&id(1), r#""charged""#]);
     assert_eq!(heard.counts().await, [0, 0, 1, 0]);
 
-    // Even once it is forgotten, and its target is gone.
     next.destroy().await;
-    assert_eq!(complete(&source, &message, send).await.expect(200), first);
     source.post("/purge", json!({})).await.expect(200);
-    let again = json!([{"queueName": "source", "messageBody": "x"}]);
-    complete(&source, &message, again).await.expect_problem(409, "stale_receipt");
+    assert_eq!(complete(&source, &message, send).await.expect(200), first);
     eventually!(source.describe().await["stats"]["storedBytes"] == 0);
+}
+
+#[tokio::test]
+async fn neither_its_own_results_nor_its_notes_keep_a_queue_full() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("loop", json!({"maxStoredBytes": 2000})).await;
+    let mut message = held(&queue, "first").await;
+    for body in ["x"; 12].map(str::to_owned).into_iter().chain(["y".repeat(5000)]) {
+        complete(&queue, &message, json!([{"queueName": "loop", "messageBody": body}]))
+            .await
+            .expect(200);
+        message = queue.receive_one().await;
+    }
+    queue.delete(&[message]).await;
+    eventually!(queue.post("/messages", json!({"messageBody": "x"})).await.status == 201);
+    queue.destroy().await;
+    eventually!(stack.tenant.client.get("/api/v1/usage").await.expect(200)["storedBytes"] == 0);
 }
 
 #[tokio::test]

@@ -154,6 +154,13 @@ async fn a_limited_key_subscribes_and_sees_only_its_own_topics_and_queues() {
             .await
             .expect_problem(404, "subscription_not_found");
     }
+    let hidden = own.client.get(&format!("{}/subscriptions", own.path)).await.expect(200);
+    let path = format!(
+        "{}/subscriptions/{}",
+        own.path,
+        text(&hidden["subscriptions"][0]["subscriptionId"])
+    );
+    client.delete(&path).await.expect_problem(403, "missing_scope");
     limited.subscribe("billing-events", "billing-in", json!({})).await;
     for path in [
         "/api/v1/topics",

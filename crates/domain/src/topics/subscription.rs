@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{FilterScope, TopicName};
+use super::{Filter, FilterScope, TopicName};
 use crate::{queues::QueueName, tenants::TenantId};
 
 #[derive(Debug, Clone)]
@@ -48,6 +48,13 @@ impl SubscriptionSettings {
             region,
             inert: BTreeMap::new(),
         }
+    }
+
+    pub fn filter(&self) -> crate::Result<Option<Filter>> {
+        self.filter_policy
+            .as_ref()
+            .map(|policy| Filter::parse(policy, self.filter_scope))
+            .transpose()
     }
 
     /// An empty text, or an empty object, is no policy.

@@ -101,6 +101,13 @@ struct Batch {
     may_be_spilled: bool,
 }
 
+/// A batch that the target has.
+struct Arrived {
+    name: BatchName,
+    /// Its results that could not be read, and so were dropped.
+    damaged: u32,
+}
+
 struct Visit<'a> {
     source: &'a QueueStore,
     target: Destination,
@@ -119,11 +126,8 @@ impl Visit<'_> {
             let Some(batch) = self.advance(arrived.take(), will_carry).await? else {
                 return Ok(!will_carry);
             };
-            let name = batch.name.clone();
-            match self.deliver(known_pass, batch).await? {
-                true => arrived = Some(name),
-                false => pass = None,
-            }
+            arrived = self.deliver(known_pass, batch).await?;
+            pass = pass.filter(|_| arrived.is_some());
         }
         Ok(true)
     }
@@ -162,9 +166,11 @@ impl Visit<'_> {
         Ok(None)
     }
 
-    async fn advance(&self, arrived: Option<BatchName>, will_carry: bool) -> Result<Option<Batch>> {
+    async fn advance(&self, arrived: Option<Arrived>, will_carry: bool) -> Result<Option<Batch>> {
         let mut args = vec![self.target_name(), u32::from(will_carry).into()];
-        args.extend(arrived.into_iter().flat_map(as_arguments));
+        if let Some(Arrived { name, damaged }) = arrived {
+            args.extend(as_arguments(name).into_iter().chain([damaged.into()]));
+        }
         let [verdict, lane, number, reason, envelopes, may_be_spilled] =
             self.source.run(script!("lua/advance.lua"), args).await?.fields_or_nil()?;
         match &verdict.bytes()?[..] {
@@ -180,8 +186,8 @@ impl Visit<'_> {
         }
     }
 
-    /// Returns whether the target has the batch.
-    async fn deliver(&self, pass: &[u8], batch: Batch) -> Result<bool> {
+    /// `None` if the target has not taken the batch.
+    async fn deliver(&self, pass: &[u8], batch: Batch) -> Result<Option<Arrived>> {
         // Settling the batch frees as much memory as it takes in the target, unless it is spilled.
         let spilled = batch.envelopes.iter().filter(|_| batch.may_be_spilled);
         let _room = self
@@ -201,11 +207,16 @@ impl Visit<'_> {
         let (lane, number) = (batch.name.0.to_vec(), batch.name.1);
         let arrival =
             Arrival { lane, first: number, last: number, footprint: 0, pass: pass.into() };
-        let admission = match batch.reason == RESULTS {
+        let are_results = batch.reason == RESULTS;
+        let damaged =
+            records.iter().filter(|record| are_results && record.is_empty()).count() as u32;
+        let arrived = Arrived { name: batch.name.clone(), damaged };
+        let admission = match are_results {
             true => self.deliver_results(arrival, &batch, &records).await,
             false => self.deliver_as_they_are(arrival, batch, &records).await,
         };
-        Ok(matches!(if_found(admission)?, Some(Admission::Taken | Admission::Had(_))))
+        Ok(matches!(if_found(admission)?, Some(Admission::Taken | Admission::Had(_)))
+            .then_some(arrived))
     }
 
     async fn deliver_as_they_are(

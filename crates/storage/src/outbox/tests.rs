@@ -41,7 +41,7 @@ async fn a_batch_that_arrived_but_was_not_settled_is_not_taken_twice() {
     let store = TestStore::start().await;
     let (source, target) = with_letters(&store, "orders", 3).await;
     let (visit, pass, batch) = loaded(&source, &target).await;
-    assert!(visit.deliver(&pass, batch).await.unwrap());
+    assert!(visit.deliver(&pass, batch).await.unwrap().is_some());
     assert_eq!(target.purge().await.unwrap(), 3);
 
     store.settle(&[&source, &target]).await;
@@ -57,7 +57,7 @@ async fn a_mover_that_slept_until_its_lane_was_forgotten_brings_nothing() {
     assert_eq!(target.purge().await.unwrap(), 3);
     assert_eq!(store.keys_of(&target).await, ["meta".to_owned()].into());
 
-    assert!(!sleeper.deliver(&pass, batch).await.unwrap());
+    assert!(sleeper.deliver(&pass, batch).await.unwrap().is_none());
     assert_eq!(target.counts().await, [0; 4]);
 }
 
@@ -67,8 +67,8 @@ async fn a_late_wish_to_forget_a_lane_spares_its_later_batch() {
     let (source, target) = with_letters(&store, "orders", 1).await;
     let (visit, pass, batch) = loaded(&source, &target).await;
     let first = batch.name.clone();
-    visit.deliver(&pass, batch).await.unwrap();
-    visit.advance(Some(first.clone()), true).await.unwrap();
+    let arrived = visit.deliver(&pass, batch).await.unwrap();
+    visit.advance(arrived, true).await.unwrap();
 
     add_letters(&source, 1).await;
     let (visit, pass, batch) = loaded(&source, &target).await;
@@ -149,7 +149,7 @@ async fn dead_letters_whose_target_vanishes_on_the_way_wait_in_their_order() {
     let (visit, pass, batch) = loaded(&source, &target).await;
     add_letters(&source, 1).await;
     target.delete().await.unwrap();
-    assert!(!visit.deliver(&pass, batch).await.unwrap());
+    assert!(visit.deliver(&pass, batch).await.unwrap().is_none());
 
     store.settle(&[&source]).await;
     assert_eq!(source.peek_all(MessageState::Dead, 100).await[..2], first);

@@ -6,25 +6,26 @@ use usher_domain::{Result, queues::NewMessage, topics::Publication};
 use uuid::Uuid;
 
 use super::{
-    Known, QueueStore,
+    QueueStore,
     intake::{Handling, Outgoing, handlings, pack},
+    send::Known,
 };
 use crate::{
     format::{chunk::Chunk, layout::Layout, record},
     keys::ALL_KEYS,
     outbox::{Admission, Arrival},
-    redis::script::script,
+    redis::{reply::Reply, script::script},
 };
 
 impl QueueStore {
     /// Also gives what they count as. The topic has deduplicated them, so the queue does not.
     pub(crate) async fn accept_published(
         &self,
-        known: &Known,
         arrival: Arrival,
         messages: &[NewMessage],
     ) -> Result<(Admission, u64)> {
-        let mut outgoing = self.prepare_all(known, messages.iter())?;
+        let known = self.known_settings().await?;
+        let mut outgoing = self.prepare_all(&known, messages.iter())?;
         for Outgoing { handling, .. } in &mut outgoing {
             handling.iter_mut().for_each(|handling| handling.deduplication_id.clear());
             handling.take_if(|handling| **handling == Handling::default());
@@ -38,7 +39,7 @@ impl QueueStore {
         let own_args = [handlings(&mut outgoing, &ids), Arrival { footprint, ..arrival }.packed()];
         let script = (script!("lua/accept_published.lua"), ALL_KEYS);
         let reply = self.store_chunks(script, known.revision, &chunks, own_args).await?;
-        Ok((Admission::read(reply)?, footprint))
+        Ok((self.read_admission(reply).await?, footprint))
     }
 
     pub(crate) async fn accept_results(
@@ -52,8 +53,13 @@ impl QueueStore {
         let chunks = Chunk::pack_at(ids.iter().zip(&outgoing).map(|(id, one)| (*id, &*one.record)));
         let own_args = [handlings(&mut Vec::from_iter(&mut outgoing), ids), arrival.packed()];
         let script = (script!("lua/accept_results.lua"), ALL_KEYS);
-        let admission =
-            Admission::read(self.store_chunks(script, known.revision, &chunks, own_args).await?)?;
+        self.read_admission(self.store_chunks(script, known.revision, &chunks, own_args).await?)
+            .await
+    }
+
+    /// If the settings have changed, it learns them for the mover's next try.
+    async fn read_admission(&self, reply: Reply) -> Result<Admission> {
+        let admission = Admission::read(reply)?;
         if admission == Admission::SettingsChanged {
             self.learn_settings().await?;
         }

@@ -2,7 +2,7 @@
 
 use usher_domain::{
     Error, ErrorKind, Result,
-    queues::{DeadLetterTarget, Queue, QueueSettings, QueueStats, QueueTotals},
+    queues::{DeadLetterTarget, Lane, Queue, QueueSettings, QueueStats, QueueTotals},
     tenants::Resource,
 };
 
@@ -59,6 +59,10 @@ impl QueueStore {
             self.run(script!("lua/describe.lua"), Vec::new()).await?.fields()?;
         let mut queue = self.without_messages(basics)?;
         queue.outbox = lanes.rows(|[lane]| outbox::read_lane(lane))?;
+        queue.outbox.retain(|Lane { target_queue, target_topic, .. }| {
+            target_queue.iter().all(|name| self.tenant.queues.includes(name.as_str()))
+                && target_topic.iter().all(|name| self.tenant.topics.includes(name.as_str()))
+        });
         queue.stats = QueueStats {
             ready: ready.int()?,
             delayed: delayed.int()?,

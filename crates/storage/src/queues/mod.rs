@@ -32,7 +32,7 @@ pub(crate) use self::{
     intake::{Answer, Handling},
     lifecycle::{RACE_ATTEMPTS, contended},
     receipt::ReceiptRange,
-    send::{Known, deduplication_id},
+    send::deduplication_id,
 };
 use crate::{
     Layout, Sealer, Secret, Store, TenantStore,

@@ -9,10 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quick_cache::{
-    DefaultHashBuilder, OptionsBuilder, Weighter,
-    sync::{Cache, DefaultLifecycle},
-};
+use quick_cache::{Weighter, sync::Cache};
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout},
@@ -21,6 +18,7 @@ use usher_domain::{Error, ErrorKind, Result, limits::MIB};
 
 use super::{ObjectId, Spill, bucket, unavailable};
 use crate::{
+    cache::weighed_cache,
     format::{page::Page, spill::Location},
     keys::Kind,
     queues::QueueStore,
@@ -57,13 +55,9 @@ pub struct Reader {
 }
 
 impl Default for Reader {
-    #[expect(clippy::unwrap_used, reason = "every option that it needs is set")]
     fn default() -> Self {
-        let mut options = OptionsBuilder::new();
-        options.weight_capacity(CACHE_BYTES as u64).estimated_items_capacity(64).shards(1);
-        let (options, hasher) = (options.build().unwrap(), DefaultHashBuilder::default());
         Self {
-            cache: Cache::with_options(options, ByBytes, hasher, DefaultLifecycle::default()),
+            cache: weighed_cache(CACHE_BYTES, 64, ByBytes),
             turns: Semaphore::new(CONCURRENT_READS),
             last_logged: Mutex::default(),
             bytes: AtomicU64::default(),

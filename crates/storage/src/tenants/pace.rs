@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
+    task::spawn_blocking,
     time::{Instant, sleep_until, timeout},
 };
 use usher_domain::{Error, ErrorKind, Result};
@@ -19,7 +20,7 @@ const TURNS: usize = 2;
 const TURN_PATIENCE: Duration = Duration::from_secs(20);
 /// How many deliveries from topics to its queues one server makes at once.
 const DELIVERIES: usize = 16;
-/// Less than a mover's claim on a subscription lasts, so that movers cannot pile up.
+/// Then the mover gives its subscription back, so that movers cannot pile up.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(3);
 /// How many plain commands a list has at the store, which is about as much work as a few scripts.
 const COMMANDS_AT_ONCE: usize = 32;
@@ -37,6 +38,8 @@ pub struct Pace {
     state: Mutex<State>,
     turns: Arc<Semaphore>,
     deliveries: Arc<Semaphore>,
+    /// Held while it has a thread for long work.
+    thread: Arc<tokio::sync::Mutex<()>>,
     /// Of the calls that wait for room for their replies, the one that holds this is next.
     pub line_for_replies: tokio::sync::Mutex<()>,
 }
@@ -52,9 +55,9 @@ struct State {
 
 impl Default for Pace {
     fn default() -> Self {
-        let (state, line_for_replies) = Default::default();
+        let (state, thread, line_for_replies) = Default::default();
         let [turns, deliveries] = [TURNS, DELIVERIES].map(|count| Arc::new(Semaphore::new(count)));
-        Self { state, turns, deliveries, line_for_replies }
+        Self { state, turns, deliveries, thread, line_for_replies }
     }
 }
 
@@ -134,6 +137,16 @@ impl TenantStore {
     pub(crate) async fn take_delivery_turn(&self) -> Option<OwnedSemaphorePermit> {
         let turn = self.meter().pace.deliveries.clone().acquire_owned();
         timeout(DELIVERY_PATIENCE, turn).await.ok()?.ok()
+    }
+
+    /// For work that would hold up a thread that all tenants share. Each has one thread for it at a time.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let thread = self.meter().pace.thread.clone().lock_owned().await;
+        let outcome = spawn_blocking(move || (work(), thread).0).await;
+        outcome.map_err(|error| Error::internal(error.to_string()))?
     }
 
     /// Runs a plain command on each partition, in the tenant's turn.

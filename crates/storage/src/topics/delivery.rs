@@ -12,24 +12,25 @@ use usher_domain::{
     Error, ErrorKind, Result,
     limits::MESSAGE_ATTRIBUTES,
     queues::{NewMessage, QueueName},
-    topics::{Obstacle, SubscriptionSettings},
+    topics::Obstacle,
 };
 use uuid::Uuid;
 
 use super::{
     Log, Report,
     route::{Batch, Route, Terms},
-    steps::Order,
+    steps::{Order, Outcome, Task},
     window::{Contents, Item, Window},
 };
 use crate::{
     TenantStore,
     format::chunk::Unreadable,
     outbox::{Admission, Arrival},
-    queues::{Known, QueueStore},
+    queues::QueueStore,
     redis::reply::if_found,
 };
 
+const UNAVAILABLE: Outcome = Outcome::HeldUp(Obstacle::Unavailable, 0);
 /// After every spot.
 const END_OF_ANY_LOG: u64 = u64::MAX;
 
@@ -54,16 +55,21 @@ impl Log {
         while let Some(current) = order {
             let report =
                 self.store().draining().run_until_cancelled(mover.carry_out(&current)).await;
-            let report = report.unwrap_or_else(|| current.no_progress("left"));
+            let report = report.unwrap_or_else(|| current.no_progress(Outcome::Left));
             order = self.report(report).await.ok().flatten();
         }
     }
 }
 
 impl Order {
-    fn no_progress(&self, outcome: &str) -> Report {
-        let (subscription, outcome) = (self.subscription, outcome.to_owned());
-        Report { subscription, from: self.spot, to: self.spot, outcome, ..Report::default() }
+    fn no_progress(&self, outcome: Outcome) -> Report {
+        Report {
+            subscription: self.subscription,
+            from: self.spot,
+            to: self.spot,
+            ..Report::default()
+        }
+        .with(outcome)
     }
 
     /// Past the first `count` of its window's messages.
@@ -74,14 +80,8 @@ impl Order {
             to: contents.items.get(count).map_or(contents.end, |next| next.spot),
             count: count as u32 + contents.lost,
             damaged: damaged as u32 + contents.lost,
-            ..self.no_progress("ready")
+            ..self.no_progress(Outcome::Ready)
         }
-    }
-}
-
-impl Report {
-    fn held_up(self, obstacle: Obstacle, needs: u64) -> Self {
-        Self { outcome: obstacle.as_str().to_owned(), needs, ..self }
     }
 }
 
@@ -103,16 +103,13 @@ impl Mover {
             log: log.clone(),
             subscriber: log.store().tenant(order.subscriber.clone()),
             pass: Bytes::new(),
-            most_messages: if order.needs.is_some() { 1 } else { usize::MAX },
+            most_messages: if matches!(order.task, Task::Probe(_)) { 1 } else { usize::MAX },
             absent: BTreeSet::new(),
         }
     }
 
     pub async fn carry_out(&mut self, order: &Order) -> Report {
-        let outcome = match &order.window {
-            Some(window) => self.deliver(order, window).await,
-            None => self.close(order).await,
-        };
+        let outcome = self.try_to_carry_out(order).await;
         let (tenant, topic, subscription) =
             (self.log.owner().id(), &order.topic, order.subscription);
         let report = outcome.unwrap_or_else(|Error { kind, detail }| {
@@ -124,7 +121,7 @@ impl Mover {
             if kind == ErrorKind::Internal {
                 tracing::error!(%tenant, %topic, %subscription, error = &*detail, "a delivery failed");
             }
-            order.no_progress("").held_up(obstacle, 0)
+            order.no_progress(Outcome::HeldUp(obstacle, 0))
         });
         if let count @ 1.. = report.damaged {
             tracing::error!(%tenant, %topic, %subscription, count, "damaged messages were passed over");
@@ -132,69 +129,73 @@ impl Mover {
         report
     }
 
-    async fn deliver(&mut self, order: &Order, window: &Window) -> Result<Report> {
-        let unavailable = || Ok(order.no_progress("").held_up(Obstacle::Unavailable, 0));
-        match [self.log.owner().is_active().await?, self.subscriber.is_active().await?] {
-            [None, _] | [_, None] => return Ok(order.no_progress("ended")),
-            [Some(true), Some(true)] => {}
-            _ => return unavailable(),
-        }
-        let (Some(route), Some(_turn)) =
-            (self.log.route(order).await?, self.subscriber.take_delivery_turn().await)
-        else {
-            return unavailable();
-        };
-        let SubscriptionSettings { queue, dead_letter_queue, .. } = &route.settings;
-        let (queue, dead_letters) = (
-            self.subscriber.queue(queue.clone()),
-            dead_letter_queue.clone().map(|name| self.subscriber.queue(name)),
-        );
-        match (
-            self.deliver_to(order, window, &route, (&queue, dead_letters.as_ref())).await,
-            &dead_letters,
-        ) {
-            (Err(error), Some(dead_letters)) if error.kind == ErrorKind::QueueNotFound => {
-                if if_found(queue.probe(0).await)?.is_some() {
-                    return Err(error);
-                }
-                self.deliver_to(order, window, &route, (dead_letters, None)).await
+    async fn try_to_carry_out(&mut self, order: &Order) -> Result<Report> {
+        if !matches!(order.task, Task::Close) {
+            match [self.log.owner().is_active().await?, self.subscriber.is_active().await?] {
+                [None, _] | [_, None] => return Ok(order.no_progress(Outcome::Ended)),
+                [Some(true), Some(true)] => {}
+                _ => return Ok(order.no_progress(UNAVAILABLE)),
             }
-            (outcome, _) => outcome,
+        }
+        let Some(_turn) = self.subscriber.take_delivery_turn().await else {
+            return Ok(order.no_progress(UNAVAILABLE));
+        };
+        let Some(route) = self.log.route(order).await? else {
+            return Ok(order.no_progress(Outcome::Ready));
+        };
+        match &order.task {
+            Task::Deliver(window) => self.deliver(order, window, &route).await,
+            Task::Probe(needs) => Ok(order.no_progress(self.probe(&route, *needs).await?)),
+            Task::Close => {
+                self.close(order, &route).await.map(|()| order.no_progress(Outcome::Closed))
+            }
         }
     }
 
-    /// With `dead_letters`, that gets the messages which `queue` would refuse from a sender.
-    async fn deliver_to(
+    /// The subscribed queue, and any dead-letter queue.
+    fn queues(&self, route: &Route) -> (QueueStore, Option<QueueStore>) {
+        let queue = |name: &QueueName| self.subscriber.queue(name.clone());
+        (queue(&route.settings.queue), route.settings.dead_letter_queue.as_ref().map(queue))
+    }
+
+    async fn probe(&self, route: &Route, needs: u64) -> Result<Outcome> {
+        let has_room = async |queue: &QueueStore| {
+            Ok::<_, Error>(
+                queue.probe(needs).await?.is_some() && queue.reserve(needs).await?.is_ok(),
+            )
+        };
+        let (queue, dead_letters) = self.queues(route);
+        let has_room = match (has_room(&queue).await, dead_letters) {
+            (Ok(true), _) => true,
+            (own, None) => own?,
+            // Either may be the one that the next message is for.
+            (own, Some(dead_letters)) => has_room(&dead_letters).await.or(own)?,
+        };
+        Ok(if has_room { Outcome::Ready } else { Outcome::HeldUp(Obstacle::QueueFull, needs) })
+    }
+
+    async fn deliver(
         &mut self,
         order: &Order,
         window: &Window,
         route: &Arc<Route>,
-        (queue, dead_letters): (&QueueStore, Option<&QueueStore>),
     ) -> Result<Report> {
-        // A subscription that is held up is tried again without reading any body.
-        if let Some(needs) = order.needs
-            && (queue.probe(needs).await?.is_none() || queue.reserve(needs).await?.is_err())
-        {
-            return Ok(order.no_progress("").held_up(Obstacle::QueueFull, needs));
-        }
         let contents = &window.contents(&self.log).await?;
-        let mut batch = route.select(contents, self.terms(order, contents)).await?;
+        let terms = self.terms(order, contents);
+        let mut batch = route.select(&self.subscriber, contents, terms).await?;
         let Some(&first) = batch.positions.first() else {
             return Ok(order.progress(contents, batch.end));
         };
-
-        let mut target = queue;
-        if let Some(dead_letters) = dead_letters {
-            let limit = queue.current_settings().await?.settings.sqs.max_message_bytes as usize;
-            let fits = |one: &NewMessage| {
-                one.size() <= limit && one.attributes.iter().count() <= MESSAGE_ATTRIBUTES
-            };
-            // Each batch goes whole to one queue, so that each remembers only spots that are done with.
-            batch.keep_alike(fits);
-            target = if fits(&batch.messages[0]) { queue } else { dead_letters };
-        }
-        let known = target.known_settings().await?;
-        let (admission, needs) = self.bring(order, contents, &batch, (target, &known)).await?;
+        let target = self.choose_target(route, &mut batch).await?;
+        let spot = |position: Option<&usize>| position.map_or(0, |at| contents.items[*at].spot);
+        let arrival = Arrival {
+            lane: order.subscription.into_bytes().into(),
+            first: spot(batch.positions.first()),
+            last: spot(batch.positions.last()),
+            footprint: 0,
+            pass: self.pass.to_vec(),
+        };
+        let (admission, needs) = target.accept_published(arrival, &batch.messages).await?;
         let done = match admission {
             Admission::Taken => {
                 self.most_messages = self.most_messages.saturating_mul(2);
@@ -205,16 +206,36 @@ impl Mover {
                 self.pass = pass;
                 first
             }
-            Admission::SettingsChanged => target.learn_settings().await.map(|_| first)?,
+            Admission::SettingsChanged => first,
             Admission::Full if batch.messages.len() > 1 => {
                 self.most_messages = 1;
                 first
             }
             Admission::Full => {
-                return Ok(order.progress(contents, first).held_up(Obstacle::QueueFull, needs));
+                return Ok(order
+                    .progress(contents, first)
+                    .with(Outcome::HeldUp(Obstacle::QueueFull, needs)));
             }
         };
         Ok(order.progress(contents, done))
+    }
+
+    /// A dead-letter queue, if there is one, takes what the subscribed queue would refuse from a sender.
+    /// The batch is cut down to what goes to one queue, so that each remembers only spots that are done with.
+    async fn choose_target(&self, route: &Route, batch: &mut Batch) -> Result<QueueStore> {
+        let (queue, dead_letters) = self.queues(route);
+        let Some(dead_letters) = dead_letters else { return Ok(queue) };
+        let Some(known) = if_found(queue.current_settings().await)? else {
+            return Ok(dead_letters);
+        };
+        let fits = |message: &NewMessage| {
+            message.size() <= known.settings.sqs.max_message_bytes as usize
+                && message.attributes.iter().count() <= MESSAGE_ATTRIBUTES
+        };
+        batch.keep_alike(fits);
+        let is_for_queue = batch.messages.iter().all(fits)
+            || if_found(dead_letters.current_settings().await)?.is_none();
+        Ok(if is_for_queue { queue } else { dead_letters })
     }
 
     /// A chunk that was spilled or dropped since the order never comes back to memory. So one that is not
@@ -236,34 +257,11 @@ impl Mover {
         }
     }
 
-    async fn bring(
-        &self,
-        order: &Order,
-        contents: &Contents,
-        batch: &Batch,
-        (queue, known): (&QueueStore, &Known),
-    ) -> Result<(Admission, u64)> {
-        let spot = |position: Option<&usize>| position.map_or(0, |at| contents.items[*at].spot);
-        let arrival = Arrival {
-            lane: order.subscription.into_bytes().into(),
-            first: spot(batch.positions.first()),
-            last: spot(batch.positions.last()),
-            footprint: 0,
-            pass: self.pass.to_vec(),
-        };
-        queue.accept_published(known, arrival, &batch.messages).await
-    }
-
-    /// Removes what the subscriber has of a subscription that has ended.
-    async fn close(&self, order: &Order) -> Result<Report> {
-        if let Some(route) = self.log.route(order).await? {
-            for name in [&route.settings.queue].into_iter().chain(&route.settings.dead_letter_queue)
-            {
-                self.subscriber.forget_subscription_in(name, order.subscription).await?;
-            }
+    async fn close(&self, order: &Order, Route { settings, .. }: &Route) -> Result<()> {
+        for name in [&settings.queue].into_iter().chain(&settings.dead_letter_queue) {
+            self.subscriber.forget_subscription_in(name, order.subscription).await?;
         }
-        self.subscriber.unregister(order.subscription).await?;
-        Ok(order.no_progress("forgotten"))
+        self.subscriber.unregister(order.subscription).await
     }
 }
 

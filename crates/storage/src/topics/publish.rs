@@ -79,9 +79,12 @@ impl Call for PublishCall {
 
     async fn run((log, revision): &(Log, Token), calls: Vec<Self>) -> Result<Vec<Self::Output>> {
         let entries = Vec::from_iter(calls.iter().flat_map(|call| &call.0));
-        let mut answers = log.append(*revision, &entries, None).await?.ok().map(Vec::into_iter);
-        let take = |call: &Self| Some(answers.as_mut()?.take(call.0.len()).collect());
-        Ok(calls.iter().map(take).collect())
+        // With no gate, a change of settings is the only refusal.
+        let Ok(answers) = log.append(*revision, &entries, None).await? else {
+            return Ok(vec![None; calls.len()]);
+        };
+        let mut answers = answers.into_iter();
+        Ok(calls.iter().map(|call| Some(answers.by_ref().take(call.0.len()).collect())).collect())
     }
 }
 

@@ -5,7 +5,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use usher_domain::{ErrorKind, Result, limits::SUBSCRIPTIONS_PER_TENANT, topics::Subscription};
+use usher_domain::{
+    ErrorKind, Result,
+    limits::SUBSCRIPTIONS_PER_TENANT,
+    topics::{Subscription, TopicArn},
+};
 use uuid::Uuid;
 
 use super::{SubscriptionStore, subscriptions::no_such_subscription};
@@ -39,12 +43,30 @@ layout! {
 impl TenantStore {
     /// One of the tenant's own, to whoever's topic.
     pub async fn subscription(&self, id: Uuid) -> Result<SubscriptionStore> {
+        self.find_subscription(id, |_| true).await
+    }
+
+    /// The same if it is to this topic, or was to an earlier one of its name.
+    pub async fn subscription_to(&self, topic: &TopicArn, id: Uuid) -> Result<SubscriptionStore> {
+        let is_to_it = |entry: &Registration| {
+            entry.owner == topic.account.as_str() && entry.topic == topic.topic.as_str()
+        };
+        self.find_subscription(id, is_to_it).await
+    }
+
+    async fn find_subscription(
+        &self,
+        id: Uuid,
+        is_wanted: impl Fn(&Registration) -> bool,
+    ) -> Result<SubscriptionStore> {
         let [_, register, _] = keys::subscriptions(&self.id);
         let words = vec![register.into(), binary(id.as_bytes())];
         let entry = self.store.redis().call_with("HGET", words, Patience::Usual).await?;
         let entry: Option<Registration> =
             entry.present().map(|entry| entry.unpack()).transpose()?;
-        let entry = entry.filter(|entry| self.reaches(entry)).ok_or_else(no_such_subscription)?;
+        let entry = entry
+            .filter(|entry| self.reaches(entry) && is_wanted(entry))
+            .ok_or_else(no_such_subscription)?;
         self.registered(id, &entry)
     }
 

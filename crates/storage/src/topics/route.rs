@@ -1,11 +1,13 @@
 //! What a subscription makes of a window: the messages that pass its filter, in the form that it asked for.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use quick_cache::{Weighter, sync::Cache};
-use tokio::task::spawn_blocking;
 use usher_domain::{
-    Error, Result,
+    Result,
     limits::{KIB, MIB},
     queues::NewMessage,
     tenants::TenantId,
@@ -16,18 +18,27 @@ use uuid::Uuid;
 use super::{
     Log,
     steps::Order,
+    subscriptions::read_stored,
     window::{Contents, MOST_BYTES},
 };
 use crate::{
-    Patience,
-    format::settings,
+    Patience, TenantStore,
+    cache::weighed_cache,
     redis::reply::{Token, binary},
 };
 
-const CACHE_BYTES: usize = 16 * MIB;
+const CACHE_BYTES: usize = 32 * MIB;
 const BYTES_BESIDE_A_POLICY: usize = 512;
-/// Filtering more than this could hold up the thread that does every tenant's work with the store.
-const MOST_FILTERED_IN_PLACE: usize = 4 * KIB;
+/// At the most.
+const PARSED_BYTES_PER_BYTE: usize = 16;
+/// More work than these would hold up the thread that does every tenant's work with the store. The first
+/// is in bytes of a policy, and the second in bytes of messages times what the filter costs for each.
+const MOST_PARSED_IN_PLACE: usize = 4 * KIB;
+const MOST_FILTERED_IN_PLACE: usize = 256 * KIB;
+/// What reading a body as JSON costs, beside `Filter::cost`.
+const COST_OF_READING: usize = 16;
+/// Then a batch goes with what it has, so that its mover's claim does not lapse.
+const LONGEST_SELECTION: Duration = Duration::from_millis(250);
 
 /// A subscription's settings, ready for use.
 pub struct Route {
@@ -41,7 +52,7 @@ struct ByBytes;
 impl Weighter<(Uuid, Token), Arc<Route>> for ByBytes {
     fn weight(&self, _: &(Uuid, Token), route: &Arc<Route>) -> u64 {
         let policy = route.settings.filter_policy.as_ref().map_or(0, String::len);
-        (BYTES_BESIDE_A_POLICY + 2 * policy) as u64
+        (BYTES_BESIDE_A_POLICY + PARSED_BYTES_PER_BYTE * policy) as u64
     }
 }
 
@@ -50,12 +61,12 @@ pub struct Routes(Cache<(Uuid, Token), Arc<Route>, ByBytes>);
 
 impl Default for Routes {
     fn default() -> Self {
-        Self(Cache::with_weighter(CACHE_BYTES / BYTES_BESIDE_A_POLICY, CACHE_BYTES as u64, ByBytes))
+        Self(weighed_cache(CACHE_BYTES, CACHE_BYTES / BYTES_BESIDE_A_POLICY, ByBytes))
     }
 }
 
 impl Log {
-    /// `None` once the subscription is gone. It may be newer than the order's revision, never older.
+    /// `None` if the subscription has changed, or gone, since the order.
     pub(super) async fn route(&self, order: &Order) -> Result<Option<Arc<Route>>> {
         let (routes, key) = (&self.shared().routes.0, (order.subscription, order.revision));
         if let Some(route) = routes.get(&key) {
@@ -63,13 +74,17 @@ impl Log {
         }
         let words = vec![self.0.key("subscriptions").into(), binary(order.subscription.as_bytes())];
         let stored = self.store().redis().call_with("HGET", words, Patience::Usual).await?;
-        let Some(stored) = stored.present() else { return Ok(None) };
-        let mut settings: SubscriptionSettings = settings::decode(&stored.bytes()?)?;
+        let stored = stored.present().map(read_stored).transpose()?;
+        let Some((_, mut settings)) = stored.filter(|(revision, _)| *revision == order.revision)
+        else {
+            return Ok(None);
+        };
         settings.inert.clear();
-        let policy = settings.filter_policy.as_ref();
-        let filter =
-            policy.map(|policy| Filter::parse(policy, settings.filter_scope)).transpose()?;
-        let route = Arc::new(Route { settings, filter });
+        let is_large =
+            settings.filter_policy.as_ref().is_some_and(|text| text.len() > MOST_PARSED_IN_PLACE);
+        let parse = move || Ok(Arc::new(Route { filter: settings.filter()?, settings }));
+        let subscriber = self.store().tenant(order.subscriber.clone());
+        let route = if is_large { subscriber.compute(parse).await } else { parse() }?;
         routes.insert(key, route.clone());
         Ok(Some(route))
     }
@@ -110,21 +125,29 @@ impl Batch {
 }
 
 impl Route {
-    pub async fn select(self: &Arc<Self>, contents: &Arc<Contents>, terms: Terms) -> Result<Batch> {
-        let sizes = contents.items.iter().flat_map(|item| &item.notification);
-        let sizes = sizes.map(|notification| notification.publication.message.size());
-        if self.filter.is_none() || sizes.sum::<usize>() <= MOST_FILTERED_IN_PLACE {
+    pub async fn select(
+        self: &Arc<Self>,
+        subscriber: &TenantStore,
+        contents: &Arc<Contents>,
+        terms: Terms,
+    ) -> Result<Batch> {
+        let notifications = contents.items.iter().flat_map(|item| &item.notification);
+        let bytes = notifications.map(|notification| notification.publication.message.size());
+        let work = self
+            .filter
+            .as_ref()
+            .map_or(0, |filter| (COST_OF_READING + filter.cost()) * bytes.sum::<usize>());
+        if work <= MOST_FILTERED_IN_PLACE {
             return self.gather(contents, terms);
         }
         let (route, contents) = (self.clone(), contents.clone());
-        let batch = spawn_blocking(move || route.gather(&contents, terms)).await;
-        batch.map_err(|error| Error::internal(error.to_string()))?
+        subscriber.compute(move || route.gather(&contents, terms)).await
     }
 
     fn gather(&self, contents: &Contents, terms: Terms) -> Result<Batch> {
         let SubscriptionSettings { queue, raw_delivery, region, .. } = &self.settings;
         let arn = TopicArn { region: region.clone(), account: terms.owner, topic: terms.topic };
-        let (mut batch, mut bytes) = (Batch::default(), 0);
+        let (mut batch, mut bytes, began) = (Batch::default(), 0, Instant::now());
         for (item, sequence) in contents.items[..terms.end].iter().zip(terms.passed + 1..) {
             let passes = |one: &&Notification| {
                 self.filter
@@ -143,7 +166,8 @@ impl Route {
                 batch.positions.push(batch.end);
             }
             batch.end += 1;
-            if batch.messages.len() >= terms.most_messages || bytes >= MOST_BYTES {
+            let is_late = self.filter.is_some() && began.elapsed() >= LONGEST_SELECTION;
+            if batch.messages.len() >= terms.most_messages || bytes >= MOST_BYTES || is_late {
                 break;
             }
         }

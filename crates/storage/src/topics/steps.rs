@@ -3,7 +3,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use usher_domain::{Result, tenants::TenantId, topics::TopicName};
+use usher_domain::{
+    Result,
+    tenants::TenantId,
+    topics::{Obstacle, TopicName},
+};
 use uuid::Uuid;
 
 use super::{Log, window::Window};
@@ -33,24 +37,55 @@ layout! {
         pub damaged: u32,
         /// What the message that found no room counts as.
         pub needs: u64,
-        /// `ready` for the next order; `left`, if another mover is to go on; `ended`, if a tenant is
-        /// deleted; `forgotten`, once it has ended and its queue knows; or else an `Obstacle`.
+        /// An `Outcome`.
         pub outcome: String,
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    /// For the next order.
+    Ready,
+    /// With what the message that could not be delivered counts as, if that is why.
+    HeldUp(Obstacle, u64),
+    /// Another mover is to go on.
+    Left,
+    /// One of the tenants is deleted.
+    Ended,
+    Closed,
+}
+
+impl Report {
+    #[must_use]
+    pub fn with(self, outcome: Outcome) -> Self {
+        let (word, needs) = match outcome {
+            Outcome::Ready => ("ready", 0),
+            Outcome::HeldUp(obstacle, needs) => (obstacle.as_str(), needs),
+            Outcome::Left => ("left", 0),
+            Outcome::Ended => ("ended", 0),
+            Outcome::Closed => ("closed", 0),
+        };
+        Self { outcome: word.to_owned(), needs, ..self }
+    }
+}
+
+pub enum Task {
+    Deliver(Arc<Window>),
+    /// The last delivery failed. Find out, without reading any body, whether there is now this much room.
+    Probe(u64),
+    /// The subscription has ended. Remove what its subscriber has of it.
+    Close,
+}
+
 /// What a mover is to do for a subscription.
 pub struct Order {
+    pub task: Task,
     pub subscription: Uuid,
     pub subscriber: TenantId,
     pub revision: Token,
     pub spot: u64,
     /// How many messages came before that.
     pub passed: u64,
-    /// Set while the last delivery has failed, to the room that it lacked.
-    pub needs: Option<u64>,
-    /// `None` if the subscription has ended.
-    pub window: Option<Arc<Window>>,
     pub topic: TopicName,
     pub signature_version: u8,
 }
@@ -101,17 +136,22 @@ fn read_order(
     (windows, topic, signature_version): &(HashMap<u64, Arc<Window>>, TopicName, u8),
 ) -> Result<Option<Order>> {
     let Value::Array(_) = order.0 else { return Ok(None) };
-    let [id, tenant, revision, has_ended, spot, passed, needs] = order.fields()?;
+    let [id, tenant, revision, spot, passed, task] = order.fields()?;
     let spot = spot.int()?;
-    let window = || windows.get(&spot).cloned().ok_or_else(|| unexpected("a window"));
+    let task = match task.0.as_bytes() {
+        Some(b"close") => Task::Close,
+        Some(_) => {
+            Task::Deliver(windows.get(&spot).cloned().ok_or_else(|| unexpected("a window"))?)
+        }
+        None => Task::Probe(task.int()?),
+    };
     Ok(Some(Order {
+        task,
         subscription: Uuid::from_bytes(id.array()?),
         subscriber: tenant.parse()?,
         revision: revision.array()?,
         spot,
         passed: passed.int()?,
-        needs: needs.int::<i64>()?.try_into().ok(),
-        window: (!has_ended.flag()?).then(window).transpose()?,
         topic: topic.clone(),
         signature_version: *signature_version,
     }))

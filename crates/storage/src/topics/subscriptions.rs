@@ -8,7 +8,7 @@ use usher_domain::{
     Error, ErrorKind, Result,
     limits::{BATCH_BYTES, SUBSCRIPTIONS_PER_TOPIC},
     tenants::TenantId,
-    topics::{Filter, Lag, Subscription, SubscriptionSettings, TopicName},
+    topics::{Lag, Subscription, SubscriptionSettings, TopicName},
 };
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ use crate::{
     queues::{Creation, RACE_ATTEMPTS, contended},
     redis::{
         Value,
-        reply::{Reply, Token, binary, if_found},
+        reply::{Reply, Token, binary, if_found, unexpected},
         script::{Script, script},
     },
 };
@@ -48,8 +48,20 @@ struct Reading {
     revision: Option<Token>,
 }
 
+/// A subscription's revision and settings, which are stored together so that they are read together.
+pub fn read_stored(stored: Reply) -> Result<(Token, SubscriptionSettings)> {
+    let stored = stored.bytes()?;
+    let (revision, rest) =
+        stored.split_first_chunk().ok_or_else(|| unexpected("a subscription"))?;
+    Ok((*revision, settings::decode(rest)?))
+}
+
 pub fn no_such_subscription() -> Error {
     ErrorKind::SubscriptionNotFound.because("there is no such subscription")
+}
+
+fn out_of_reach() -> Error {
+    ErrorKind::MissingScope.because("this needs a key that reaches the subscribed queue")
 }
 
 impl TenantStore {
@@ -89,7 +101,15 @@ impl TenantStore {
         let outcome =
             subscribe(&[binary(new.id.as_bytes()), stored.into(), revision, most.into()]).await;
         match &outcome {
-            Ok(Some(id)) if *id == new.id => return new.describe().await.map(Creation::Created),
+            Ok(Some(id)) if *id == new.id => {
+                // The reaper may have finished with a tenant that was deleted meanwhile.
+                if let Err(error @ Error { kind: ErrorKind::TenantNotFound, .. }) =
+                    self.profile().await
+                {
+                    return new.end().await.and(Err(error));
+                }
+                return new.describe().await.map(Creation::Created);
+            }
             Err(error) if error.kind != ErrorKind::TopicNotFound => {}
             _ => self.unregister(new.id).await?,
         }
@@ -99,8 +119,7 @@ impl TenantStore {
     }
 
     fn check_subscription(&self, topic: &TopicName, settings: &SubscriptionSettings) -> Result<()> {
-        let SubscriptionSettings { queue, dead_letter_queue, filter_policy, filter_scope, .. } =
-            settings;
+        let SubscriptionSettings { queue, dead_letter_queue, .. } = settings;
         for name in [queue].into_iter().chain(dead_letter_queue) {
             self.queue_in_reach(name.clone())?;
         }
@@ -114,8 +133,7 @@ impl TenantStore {
                 "the dead-letter queue must be a FIFO queue if, and only if, the subscribed queue is",
             ));
         }
-        let filter = filter_policy.as_ref().map(|policy| Filter::parse(policy, *filter_scope));
-        filter.transpose().map(drop).map_err(|error| error.at("filterPolicy"))
+        settings.filter().map(drop).map_err(|error| error.at("filterPolicy"))
     }
 
     /// For metrics, so without their filter policies, which can be large.
@@ -208,22 +226,10 @@ impl SubscriptionStore {
 
     async fn read(&self) -> Result<Reading> {
         let reply = self.run(script!("lua/describe_subscription.lua"), []).await?;
-        let [
-            topic,
-            exists,
-            subscriber,
-            passed,
-            published,
-            age,
-            expired,
-            revision,
-            stored,
-            obstacle,
-        ] = reply.fields()?;
-        let settings =
-            stored.present().map(|stored| settings::decode(&stored.bytes()?)).transpose()?;
-        let settings = settings
-            .filter(|own: &SubscriptionSettings| self.viewer.queues.includes(own.queue.as_str()));
+        let [topic, exists, subscriber, passed, published, age, expired, stored, obstacle] =
+            reply.fields()?;
+        let (revision, settings) = stored.present().map(read_stored).transpose()?.unzip();
+        let settings = settings.filter(|own| self.viewer.queues.includes(own.queue.as_str()));
         let passed = passed.int()?;
         let subscription = Subscription {
             id: self.id,
@@ -243,11 +249,7 @@ impl SubscriptionStore {
                 .transpose()?,
             settings,
         };
-        Ok(Reading {
-            subscription,
-            passed,
-            revision: revision.present().map(Reply::array).transpose()?,
-        })
+        Ok(Reading { subscription, passed, revision })
     }
 
     /// Applies `change` to the latest settings. Only the subscriber may, and the queue stays the same.
@@ -259,10 +261,7 @@ impl SubscriptionStore {
         for _ in 0..RACE_ATTEMPTS {
             let Reading { subscription: Subscription { topic, settings, .. }, revision, .. } =
                 self.read().await?;
-            let (old, revision) = settings.zip(revision).ok_or_else(|| {
-                ErrorKind::MissingScope
-                    .because("only a key that reaches its queue can change a subscription")
-            })?;
+            let (old, revision) = settings.zip(revision).ok_or_else(out_of_reach)?;
             let mut new = old.clone();
             change(&mut new)?;
             self.viewer.check_subscription(&topic, &new)?;
@@ -285,6 +284,9 @@ impl SubscriptionStore {
 
     /// What it still has not had after a moment is no longer kept for it.
     pub async fn unsubscribe(&self) -> Result<()> {
+        if let Ok(Reading { subscription, revision: Some(_), .. }) = self.read().await {
+            subscription.settings.ok_or_else(out_of_reach)?;
+        }
         self.catch_up().await;
         self.end().await?;
         // A mover would do this too, but a list would count it until then.

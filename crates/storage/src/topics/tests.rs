@@ -122,10 +122,12 @@ async fn each_subscription_gets_its_messages_once_and_in_order_whatever_its_move
                 _ => {}
             }
         }
-        assert!(spilled > 0);
+        rig.publish(published..published + 100).await;
+        published += 100;
+        rig.topic.delete().await.unwrap();
+        assert!(spilled > 0 && rig.log.0.spill(0).await.unwrap().freed > 0);
 
         let late = rig.store.queue("late", json!({})).await;
-        rig.topic.delete().await.unwrap();
         rig.settle().await;
         for (mut sleeper, order) in movers {
             sleeper.carry_out(&order).await;
@@ -211,4 +213,37 @@ async fn a_chunk_that_is_lost_is_passed_over_and_counted() {
     rig.settle().await;
     assert_eq!(numbers_in(&queue).await, [3, 4]);
     assert_eq!(rig.topic.describe().await.unwrap().totals.damaged, 3);
+}
+
+#[tokio::test]
+async fn a_large_message_that_expires_no_longer_keeps_small_ones_out() {
+    let rig = Rig::start(json!({"retentionSeconds": 100})).await;
+    let queue = rig.store.queue("small", json!({"maxStoredBytes": 5000})).await;
+    rig.subscribe("small", None).await;
+    rig.publish(0..1).await;
+    rig.topic.publish(&[message(&"x".repeat(5000)).into()]).await.unwrap();
+    rig.settle().await;
+    rig.store.pass_seconds(50).await;
+    rig.publish(1..2).await;
+    rig.settle().await;
+    assert_eq!(numbers_in(&queue).await, [0, 1]);
+}
+
+#[tokio::test]
+async fn of_two_movers_only_the_first_to_report_goes_on() {
+    let rig = Rig::start(json!({})).await;
+    rig.store.queue("orders", json!({})).await;
+    rig.subscribe("orders", None).await;
+    rig.publish(0..1).await;
+    rig.settle().await;
+    rig.publish(1..2).await;
+    let mut movers = rig.claim().await;
+    rig.store.pass_seconds(6).await;
+    movers.extend(rig.claim().await);
+    rig.publish(2..3).await;
+    let mut next_orders = Vec::new();
+    for (mut mover, order) in movers {
+        next_orders.push(rig.log.report(mover.carry_out(&order).await).await.unwrap().is_some());
+    }
+    assert_eq!(next_orders, [true, false]);
 }

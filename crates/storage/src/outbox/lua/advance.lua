@@ -2,7 +2,7 @@
 -- On a source, for a mover that has found the target: lets go of the batch that has arrived, and
 -- gives out the next.
 --   ARGV   the target; 1 if the mover will carry another batch; the lane's id and the number of the
---          batch that has arrived, if one has
+--          batch that has arrived, if one has, and how many of its results were damaged
 --   Reply  'batch', the lane's id, the number, the reason, the envelopes, and 1 if their records may be
 --          spilled; or 'spent', the lane's id and its last number, if the target may now forget it; or
 --          'more'; or 'empty'; nil if nothing is left of the queue
@@ -17,11 +17,12 @@ end
 
 -- A lane in steady use is not closed and opened again for each batch.
 local LINGER = 2000
-local now, target, will_carry, arrived_id, arrived_number = clock.now, unpack(ARGV)
+local now, target, will_carry, arrived_id, arrived_number, damaged = clock.now, unpack(ARGV)
 
 local function advance(lane)
   if lane.id == arrived_id and lane.first == tonumber(arrived_number) then
     outbox.settle(lane, true)
+    queue.counts.damaged = queue.counts.damaged + (damaged or 0)
   end
   lane.pause = nil
   if lane.first == lane.next and will_carry == '1' then

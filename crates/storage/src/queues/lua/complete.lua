@@ -6,6 +6,7 @@
 --   Reply  for each call, its results' ids, or the first call's if it is a repeat, or why it is refused;
 --          the ids of the chunks that were freed; nil if there is no queue
 local clock = require 'clock'
+local completed = require 'queues.completed'
 local completion_layout = require 'layouts.completion'
 local departure_layout = require 'layouts.departure'
 local envelope = require 'queues.envelope'
@@ -13,7 +14,6 @@ local kept = require 'chunks.kept'
 local lanes = require 'outbox.lanes'
 local manifest_layout = require 'layouts.manifest'
 local marks = require 'chunks.marks'
-local memos = require 'queues.memos'
 local outbox = require 'outbox.outbox'
 local places = require 'queues.places'
 local queue = require 'queues.queue'
@@ -30,9 +30,9 @@ local manifests = unpack_all(manifest_layout, ARGV[4])
 
 local presented, names = receipts.read(ARGV[1]), {}
 for i, receipt in ipairs(presented) do
-  names[i] = 'done ' .. receipt.id .. receipt.range.lease
+  names[i] = receipt.id .. receipt.range.lease
 end
-local notes, new_names, deleted, results = #names > 0 and memos.get_all(names) or {}, {}, {}, {}
+local notes, new_names, deleted, results = #names > 0 and completed.get_all(names) or {}, {}, {}, {}
 
 -- Returns the results' ids.
 local function add_results(completion)
@@ -77,7 +77,7 @@ end
 outbox.add(results, { reason = outbox.RESULTS }, clock.now + lanes.CLAIM)
 queue.counts.results, queue.counts.deleted = queue.counts.results + #results, queue.counts.deleted + #deleted
 if #new_names > 0 then
-  memos.put_all(new_names, notes)
+  completed.put_all(new_names, notes)
 end
 places.remove(deleted)
 require('queues.groups').review_and_save()

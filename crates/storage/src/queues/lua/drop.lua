@@ -3,6 +3,7 @@
 -- outbox has already left, and still arrives.
 --   ARGV   name
 --   Reply  1; nil if there is no queue
+local completed = require 'queues.completed'
 local hints = require 'hints'
 local keys = require 'queues.keys'
 local purge = require 'queues.purge'
@@ -20,6 +21,7 @@ counts.sent, counts.deleted, counts.expired, counts.dead_lettered, counts.damage
 queue.save()
 
 usage.count_settings(keys.usage, keys.meta, nil)
+completed.forget_all()
 redis.call('UNLINK', keys.arrivals)
 redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor')
 if redis.call('EXISTS', keys.lanes, keys.objects) == 0 then

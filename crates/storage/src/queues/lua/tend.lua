@@ -5,6 +5,7 @@
 --          to remove, and to rewrite; 1 if it is time to page in
 local clock = require 'clock'
 local compaction = require 'chunks.compaction'
+local completed = require 'queues.completed'
 local groups = require 'queues.groups'
 local kept = require 'chunks.kept'
 local keys = require 'queues.keys'
@@ -32,6 +33,7 @@ for _, group in ipairs(scan('busy_cursor', keys.busy)) do
 end
 upkeep.run()
 memos.sweep()
+completed.sweep()
 run_task()
 outbox.review_dead_letters()
 groups.review()

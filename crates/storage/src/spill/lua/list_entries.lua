@@ -3,7 +3,7 @@
 --   ARGV   the number of the entry to start from, the most entries, the most counted bytes
 --   Reply  the number that it started from, which is later if receives have passed the other; the
 --          entries, packed, with only their wanted records; 1 if all may be paged out; 1 if more
---          follow; nil if there is no queue
+--          follow; nil if nothing is left of the queue
 local keys = require 'queues.keys'
 local layout = require 'layouts.ready_entry'
 local maps = require 'chunks.maps'
@@ -11,7 +11,7 @@ local pages = require 'spill.pages'
 local queue = require 'queues.queue'
 local wanted = require 'chunks.wanted'
 
-if not queue.exists then
+if not queue.counts then
   return nil
 end
 

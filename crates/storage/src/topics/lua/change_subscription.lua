@@ -14,7 +14,7 @@ elseif cursor.revision ~= expected then
   return 0
 end
 -- The next try reads the messages again, since the new filter may pass over the one that was in the way.
-cursor.revision, cursor.obstacle = revision, nil
-redis.call('HSET', topic_keys.subscriptions, id, settings)
+cursor.revision, cursor.needs = revision, nil
+redis.call('HSET', topic_keys.subscriptions, id, revision .. settings)
 cursors.write(cursor)
 return 1

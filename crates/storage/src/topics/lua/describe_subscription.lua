@@ -3,8 +3,8 @@
 --   ARGV   the tenant that asks, the subscription's id
 --   Reply  the topic's name; 1 if it exists; the subscriber; how many messages it has passed; how many
 --          there have been; the oldest pending one's age in milliseconds; how many expired; then, only for
---          the subscriber, its revision, its settings, and its obstacle if it has one; nil if the tenant
---          has no such subscription
+--          the subscriber, its entry in `subscriptions`, and its obstacle if it has one; nil if the
+--          tenant has no such subscription
 local clock = require 'clock'
 local cursors = require 'topics.cursors'
 local log = require 'topics.log'
@@ -26,7 +26,6 @@ return {
   queue.counts.sent,
   math.max(0, clock.now - log.published_at(cursor.spot)),
   cursor.expired,
-  is_own and cursor.revision,
   is_own and redis.call('HGET', topic_keys.subscriptions, id),
   is_own and cursor.obstacle or false,
 }

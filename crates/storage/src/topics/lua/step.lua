@@ -4,8 +4,8 @@
 --   ARGV   a `Report` for each mover, packed; how many more subscriptions to claim
 --   Reply  an order or 0 for each report; an order for each that was claimed; each spot in those, and its
 --          window; the topic's name and signature version; the ids of the chunks that were freed; nil if
---          nothing is left of the topic. An order is the subscription's id, its tenant, its revision, 1 if
---          it has ended, its spot, how many it has passed, and the room that it lacked, or -1.
+--          nothing is left of the topic. An order is the subscription's id, its tenant, its revision, its
+--          spot, how many it has passed, and a task: 'close', 'deliver', or the room to probe for.
 local clock = require 'clock'
 local cursors = require 'topics.cursors'
 local keys = require 'queues.keys'
@@ -24,32 +24,41 @@ local CLAIM = 5000
 local FIRST_PAUSE, LONGEST_PAUSE = 100, 3000
 local now, windows, has_window = clock.now, {}, {}
 
+local function task_for(cursor)
+  if cursor.has_ended then
+    return 'close'
+  elseif not (cursor.needs or has_window[cursor.spot]) then
+    has_window[cursor.spot], windows[#windows + 1], windows[#windows + 2] = true, cursor.spot, log.window(cursor.spot)
+  end
+  return cursor.needs or 'deliver'
+end
+
 local function order_for(cursor)
   local has_had_all = cursor.spot >= log.finish()
   if not cursors.is_invited(cursor.tenant) or (has_had_all and not queue.exists) then
     cursors.finish(cursor)
   end
   if has_had_all and not cursor.has_ended then
-    cursor.passed, cursor.obstacle, cursor.pause = queue.counts.sent, nil, nil
+    cursor.passed, cursor.obstacle, cursor.pause, cursor.needs = queue.counts.sent, nil, nil, nil
     cursors.save(cursor)
     return nil
   end
   cursors.save(cursor, now + CLAIM)
-  if not (cursor.has_ended or has_window[cursor.spot]) then
-    has_window[cursor.spot], windows[#windows + 1], windows[#windows + 2] = true, cursor.spot, log.window(cursor.spot)
-  end
-  local has_ended, needs = cursor.has_ended and 1 or 0, cursor.obstacle and cursor.needs or -1
-  return { cursor.id, cursor.tenant, cursor.revision, has_ended, cursor.spot, cursor.passed, needs }
+  return { cursor.id, cursor.tenant, cursor.revision, cursor.spot, cursor.passed, task_for(cursor) }
 end
 
 local function take(report, cursor)
-  if report.outcome == 'forgotten' then
+  if report.outcome == 'closed' then
     return cursors.remove(cursor)
-  elseif report.from == cursor.spot and report.to > report.from then
+  elseif report.from ~= cursor.spot and not cursor.has_ended then
+    -- Another mover has got further, and goes on alone.
+    return nil
+  elseif report.to > cursor.spot then
     cursor.spot, cursor.passed, cursor.obstacle, cursor.pause = report.to, cursor.passed + report.count, nil, nil
     queue.counts.damaged = queue.counts.damaged + report.damaged
   end
 
+  cursor.needs = nil
   if report.outcome == 'ended' then
     cursors.finish(cursor)
   elseif report.outcome == 'left' then

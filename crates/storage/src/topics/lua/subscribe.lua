@@ -19,7 +19,7 @@ local existing = redis.call('HGET', topic_keys.endpoints, endpoint)
 if existing or not id or redis.call('HLEN', topic_keys.endpoints) >= tonumber(most) then
   return existing or ''
 end
-redis.call('HSET', topic_keys.subscriptions, id, settings)
+redis.call('HSET', topic_keys.subscriptions, id, revision .. settings)
 redis.call('HSET', topic_keys.endpoints, endpoint, id)
 cursors.save({
   id = id,

@@ -5,6 +5,9 @@ local keys = require 'queues.keys'
 local layout = require 'layouts.arrival'
 local queue = require 'queues.queue'
 
+-- The most for each; see queues/lua/lib/index_bytes.lua.
+local LEAVING_INDEX_BYTES = 490
+
 local gate = {}
 
 -- A target's *pass* changes whenever it forgets a lane, and differs between queues of one name.
@@ -12,10 +15,15 @@ function gate.pass()
   return queue.generation .. string.format('%d', queue.counts.forgotten)
 end
 
--- An empty queue takes one part even if that is larger than its limit, or it could never arrive.
+-- What is leaving does not count, since it may be waiting for this very room. An empty queue takes one part
+-- even if that is larger than its limit, or it could never arrive.
 function gate.has_room(bytes, is_one_part)
-  local stored, limit = queue.stored_bytes, queue.rules.max_bytes or math.huge
-  return stored < limit and (stored + bytes <= limit or (stored == 0 and is_one_part))
+  local counts, limit = queue.counts, queue.rules.max_bytes or math.huge
+  if is_one_part and limit > 0 and counts.live_bytes + counts.dead_bytes == 0 then
+    return true
+  end
+  local staying = math.max(0, queue.stored_bytes - counts.outbox_bytes - LEAVING_INDEX_BYTES * counts.leaving)
+  return staying < limit and staying + bytes <= limit
 end
 
 -- 'had' and the last number that it took; 'pass' and the pass that the mover needs; 'full'; or nothing.

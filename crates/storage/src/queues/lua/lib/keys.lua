@@ -32,7 +32,7 @@ return {
   ring = KEYS[26], -- sorted set: the groups that may deliver, by turn
   busy = KEYS[27], -- hash: group -> messages in flight
   foreign_dead = KEYS[28], -- sorted set: live messages that are other queues' dead letters, by arrival
-  memos = KEYS[29], -- hash: deduplication ids, receive attempt ids and completed receipts
+  memos = KEYS[29], -- hash: deduplication and receive attempt ids
   memo_expiry = KEYS[30], -- sorted set: the same, by when they expire
 
   dead = KEYS[31], -- sorted set: dead letters, by rank
@@ -43,8 +43,11 @@ return {
   lane_times = KEYS[35], -- sorted set: the same, by when a mover should come
   batches = KEYS[36], -- hash: lane id, batch number -> batch
   arrivals = KEYS[37], -- hash: id of a lane into this queue -> its last batch that was accepted
-  catalog = KEYS[38], -- hash: the tenant's queues in this partition -> their dead-letter targets
-  spill_total = KEYS[39], -- the bytes of the partition's spill objects
+  completed = KEYS[38], -- hash: receipt -> its results' ids
+  completed_expiry = KEYS[39], -- sorted set: the same, by when they expire
+  catalog = KEYS[40], -- hash: the tenant's queues in this partition -> their dead-letter targets
+  spill_total = KEYS[41], -- the bytes of the partition's spill objects
 
-  is_for_migration = KEYS[40] ~= nil,
+  -- A topic's log has four more keys than these, and a migration more still.
+  is_for_migration = #KEYS > 45,
 }

@@ -6,7 +6,8 @@
 --   passed        how many messages came before that
 --   expired       how many of those it never had
 --   obstacle      why its last delivery failed, until one succeeds
---   needs, pause  the room that that needed, and how long it now waits between tries
+--   pause         how long it now waits between tries
+--   needs         the room that it lacked, until a mover has found that its queue has it
 --   has_ended     set from its end until its queue has forgotten it
 local clock = require 'clock'
 local keys = require 'queues.keys'
@@ -24,6 +25,7 @@ function cursors.find(id)
   if cursor and cursor.spot < log.start() then
     cursor.expired = cursor.expired + math.max(0, log.dropped() - cursor.passed)
     cursor.spot, cursor.passed = log.start(), log.dropped()
+    cursor.needs = cursor.needs and 0
   end
   return cursor
 end

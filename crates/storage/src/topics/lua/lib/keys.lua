@@ -6,8 +6,8 @@
 --   catalog      hash: the tenant's topics in this partition -> their logs' ids
 -- And it has these besides.
 return {
-  subscriptions = KEYS[40], -- hash: id -> settings
-  endpoints = KEYS[41], -- hash: subscriber and queue -> subscription id
-  positions = KEYS[42], -- sorted set: the subscriptions that have not ended, by spot
-  idle = KEYS[43], -- sorted set: those that had had everything when a mover last came, by spot
+  subscriptions = KEYS[42], -- hash: id -> its revision, then its settings
+  endpoints = KEYS[43], -- hash: subscriber and queue -> subscription id
+  positions = KEYS[44], -- sorted set: the subscriptions that have not ended, by spot
+  idle = KEYS[45], -- sorted set: those that had had everything when a mover last came, by spot
 }
