@@ -61,12 +61,8 @@ def test_a_structured_message_gives_queues_their_own_text(sns, topic, queue):
 @pytest.mark.parametrize(
     ("change", "code"),
     [
-        ({"Message": ""}, INVALID),
         ({"Message": "x" * 262_145}, INVALID),
         ({"Message": "x" * 262_140, "MessageAttributes": ATTRIBUTES}, INVALID),
-        ({"Subject": ""}, INVALID),
-        ({"Subject": "x" * 100}, INVALID),
-        ({"Subject": "two\nlines"}, INVALID),
         ({"MessageStructure": "json"}, INVALID),
         ({"MessageStructure": "json", "Message": '{"sqs": "x"}'}, INVALID),
         ({"MessageDeduplicationId": "1"}, INVALID),
@@ -82,6 +78,15 @@ def test_a_bad_message_is_refused_and_takes_its_batch_with_it(tenant, topic, cha
     with refused("BatchRequestTooLong" if len(change.get("Message", "")) > 1000 else code):
         topic.publish_batch(PublishBatchRequestEntries=[*entries("good"), {"Id": "bad", "Message": "x", **change}])
     assert tenant.rest("GET", "/api/v1/topics/events")["totals"]["published"] == 0
+
+
+@pytest.mark.parametrize("change", [{"Message": ""}, {"Subject": ""}, {"Subject": "x" * 100}, {"Subject": "a\nb"}])
+def test_an_entry_with_a_bad_text_fails_alone(topic, change):
+    with refused(INVALID):
+        topic.publish(**{"Message": "x", **change})
+    reply = topic.publish_batch(PublishBatchRequestEntries=[{"Id": "bad", "Message": "x", **change}, *entries("good")])
+    assert [(one["Id"], one["Code"], one["SenderFault"]) for one in reply["Failed"]] == [("bad", INVALID, True)]
+    assert [one["Id"] for one in reply["Successful"]] == ["m0"]
 
 
 def test_batches_and_their_limits(topic, queue):

@@ -44,7 +44,7 @@ def test_a_subscription_is_made_once_listed_changed_and_ended(tenant, sns, topic
         topic.confirm_subscription(Token="none was given out")
 
 
-def test_subscriptions_are_listed_in_pages_and_go_with_their_topic(sns, topic, queue):
+def test_subscriptions_are_listed_in_pages_and_go_with_their_topic(tenant, sns, topic, queue):
     arns = [topic.subscribe(Protocol="sqs", Endpoint=f"{queue.arn}-{n}")["SubscriptionArn"] for n in range(101)]
     for name, parameters in (("list_subscriptions", {}), ("list_subscriptions_by_topic", {"TopicArn": topic.arn})):
         pages = sns.get_paginator(name).paginate(**parameters)
@@ -54,6 +54,9 @@ def test_subscriptions_are_listed_in_pages_and_go_with_their_topic(sns, topic, q
     assert sns.list_subscriptions()["Subscriptions"] == []
     with refused("NotFound", 404):
         attributes_of(sns, arns[0])
+    # What waits for it can still be given up.
+    sns.unsubscribe(SubscriptionArn=arns[0])
+    assert tenant.rest("GET", "/api/v1/subscriptions")["total"] == 100
 
 
 @pytest.mark.parametrize(
@@ -115,6 +118,9 @@ def test_a_redrive_policy_takes_what_the_queue_would_refuse_and_all_while_it_is_
     small = Queue(sqs, "small")
     topic.publish(Message="f")
     assert bodies(small.await_all(1)) == ["f"]
+    dead.delete_queue()
+    topic.publish(Message="g", MessageAttributes=eleven)
+    assert bodies(small.await_all(1)) == ["g"]
 
 
 def test_only_a_fifo_topic_takes_a_fifo_queue(sns, topic, fifo, queue):

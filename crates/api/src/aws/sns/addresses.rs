@@ -2,11 +2,14 @@
 //! reach one's own subscription.
 
 use usher_domain::{
-    ErrorKind,
+    ErrorKind, Result,
     tenants::TenantId,
     topics::{Subscription, TopicArn, TopicName},
 };
-use usher_storage::topics::{SubscriptionStore, TopicStore};
+use usher_storage::{
+    if_found,
+    topics::{SubscriptionStore, TopicStore},
+};
 use uuid::Uuid;
 
 use super::invalid;
@@ -20,14 +23,14 @@ impl Caller<'_> {
     }
 
     pub(super) fn topic(&self, arn: Option<&str>) -> AwsResult<TopicStore> {
-        self.own_topic(self.read_topic_arn("TopicArn", arn)?)
+        Ok(self.own_topic(self.read_topic_arn("TopicArn", arn)?)?)
     }
 
-    pub(super) fn own_topic(&self, arn: TopicArn) -> AwsResult<TopicStore> {
+    pub(super) fn own_topic(&self, arn: TopicArn) -> Result<TopicStore> {
         if arn.account != *self.tenant.id() {
-            return Err(ErrorKind::TopicNotFound.because("it is another tenant's").into());
+            return Err(ErrorKind::TopicNotFound.because("it is another tenant's"));
         }
-        Ok(self.tenant.topic_in_reach(arn.topic)?)
+        self.tenant.topic_in_reach(arn.topic)
     }
 
     pub(super) async fn subscription(&self, arn: Option<&str>) -> AwsResult<SubscriptionStore> {
@@ -36,10 +39,10 @@ impl Caller<'_> {
         let id = parts
             .and_then(|(_, id)| id.parse::<Uuid>().ok())
             .ok_or_else(|| invalid("SubscriptionId"))?;
-        let found = match topic.account == *self.tenant.id() {
-            true => self.tenant.topic_in_reach(topic.topic)?.subscription(id).await,
-            false => self.tenant.subscription(id).await,
-        };
+        if let Some(own) = if_found(self.tenant.subscription_to(&topic, id).await)? {
+            return Ok(own);
+        }
+        let found = async { self.own_topic(topic)?.subscription(id).await }.await;
         Ok(found.map_err(|error| match error.kind {
             ErrorKind::TopicNotFound => ErrorKind::SubscriptionNotFound.because(error.detail),
             _ => error,

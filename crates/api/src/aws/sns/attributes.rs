@@ -11,6 +11,13 @@ use crate::aws::{Caller, fault::AwsResult, parameters::Attributes, policy::POLIC
 
 pub const FIFO: &str = "FifoTopic";
 pub const DELIVERY_POLICY: &str = "DeliveryPolicy";
+/// These are shown only once they have been set.
+pub const UNSHOWN_DEFAULTS: [(&str, &str); 4] = [
+    ("SignatureVersion", "1"),
+    ("MaximumMessageSize", "262144"),
+    ("FifoThroughputScope", "Topic"),
+    ("TracingConfig", "PassThrough"),
+];
 const FEEDBACK_ENDPOINTS: [&str; 5] = ["HTTP", "Application", "Lambda", "SQS", "Firehose"];
 const FEEDBACK_SETTINGS: [&str; 3] =
     ["SuccessFeedbackRoleArn", "SuccessFeedbackSampleRate", "FailureFeedbackRoleArn"];

@@ -5,7 +5,7 @@ use usher_domain::{
     queues::{MessageAttributes, NewMessage, SequenceNumber, Timing},
     topics::{Publication, TopicSettings},
 };
-use usher_storage::topics::TopicStore;
+use usher_storage::{queues::merge_outcomes, topics::TopicStore};
 use uuid::Uuid;
 
 use super::invalid;
@@ -75,14 +75,15 @@ pub async fn publish_batch(
     Ok(ids.results(publish_all(caller, &topic, entries, too_long).await?).with_empty_failures())
 }
 
-/// One bad entry fails them all.
 async fn publish_all(
     caller: &Caller<'_>,
     topic: &TopicStore,
-    entries: Vec<Publish>,
+    mut entries: Vec<Publish>,
     too_long: fn(usize, usize) -> Fault,
 ) -> AwsResult<Vec<AwsResult<Published>>> {
     let is_fifo = topic.name().is_fifo();
+    let checks = Vec::from_iter(entries.iter().map(Publish::check_texts));
+    entries.retain(|entry| entry.check_texts().is_ok());
     let mut size: usize = entries.iter().map(|entry| entry.message.len()).sum();
     let publications = entries.into_iter().map(|entry| entry.prepare(caller, is_fifo));
     let publications: Vec<_> = publications.collect::<AwsResult<_>>()?;
@@ -107,20 +108,27 @@ async fn publish_all(
         let sent = outcome?;
         Ok(Published { message_id: sent.message_id, sequence_number: sent.sequence_number })
     });
-    Ok(published.collect())
+    Ok(merge_outcomes(checks, published))
 }
 
 impl Publish {
-    fn prepare(self, caller: &Caller<'_>, is_fifo: bool) -> AwsResult<Publication> {
-        if self.message.is_empty() {
-            return Err(invalid("Empty message"));
-        }
+    /// In a batch, an entry that fails this fails alone.
+    fn check_texts(&self) -> AwsResult<()> {
         let is_a_subject = |text: &String| {
             (1..SUBJECT_CHARS).contains(&text.chars().count()) && !text.contains(char::is_control)
         };
-        if !self.subject.iter().all(is_a_subject) {
-            return Err(invalid("Subject"));
+        match self.message.is_empty() {
+            true => Err(invalid("Empty message")),
+            false => self
+                .subject
+                .iter()
+                .all(is_a_subject)
+                .then_some(())
+                .ok_or_else(|| invalid("Subject")),
         }
+    }
+
+    fn prepare(self, caller: &Caller<'_>, is_fifo: bool) -> AwsResult<Publication> {
         if is_fifo && self.message_group_id.is_none() {
             return Err(invalid("The MessageGroupId parameter is required for FIFO topics"));
         }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use usher_domain::{
     queues::QueueArn,
-    topics::{Filter, FilterScope, Subscription, SubscriptionSettings},
+    topics::{FilterScope, Subscription, SubscriptionSettings},
 };
 
 use super::{
@@ -102,7 +102,5 @@ pub fn apply(
 
 /// The store checks this too, but does not speak of it as SNS does.
 pub fn check_filter(settings: &SubscriptionSettings) -> AwsResult<()> {
-    let filter =
-        settings.filter_policy.as_ref().map(|policy| Filter::parse(policy, settings.filter_scope));
-    filter.transpose().map(drop).map_err(|error| invalid(format!("FilterPolicy: {error}")))
+    settings.filter().map(drop).map_err(|error| invalid(format!("FilterPolicy: {error}")))
 }

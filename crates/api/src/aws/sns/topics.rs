@@ -64,7 +64,11 @@ pub async fn create_topic(caller: &Caller<'_>, input: CreateTopic) -> AwsResult<
     {
         let mut wanted = topic.clone();
         apply(&mut wanted.settings)?;
-        let (has, wants) = (attributes::show(caller, &topic), attributes::show(caller, &wanted));
+        let [has, wants] = [&topic, &wanted].map(|topic| {
+            let unshown = attributes::UNSHOWN_DEFAULTS
+                .map(|(name, value)| (name.to_owned(), value.to_owned()));
+            Attributes::from_iter(unshown.into_iter().chain(attributes::show(caller, topic)))
+        });
         if given.keys().any(|key| !is_same(has.get(key), wants.get(key))) {
             return Err(invalid(
                 "Attributes Reason: Topic already exists with different attributes",
