@@ -16,6 +16,7 @@ def test_a_scrape_has_every_metric_that_the_alerts_and_dashboard_name(start_serv
     tenant = server.tenant()
     tenant.rest("POST", "/api/v1/queues", {"queueName": "orders"})
     tenant.rest("POST", "/api/v1/queues/orders/messages", {"messageBody": "x"})
+    tenant.rest("POST", "/api/v1/topics", {"topicName": "events"})
     tenant.rest("POST", "/api/v1/queue?user_id=ann")
     tenant.rest("POST", "/api/v1/locks/report/acquire", {})
     text = scrape(server).text
