@@ -69,6 +69,10 @@ pub struct History {
     pub acknowledged: usize,
     /// Those of one receive are adjacent, and in the order of its reply.
     pub deliveries: Vec<Delivery>,
+    /// By stream, the queues that must each see its messages. One that is not here needs only one queue.
+    pub routes: HashMap<usize, &'static [&'static str]>,
+    /// Repeats of a completion that got another reply.
+    pub changed_replies: usize,
     pub redrives: usize,
     /// Queues that redriven letters had not all come back to when their round ended.
     pub awaited_queues: Vec<String>,

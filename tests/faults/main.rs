@@ -10,6 +10,7 @@ mod history;
 mod operator;
 #[cfg(target_os = "linux")]
 mod partitions;
+mod pipeline;
 mod rig;
 mod scenarios;
 mod spill;

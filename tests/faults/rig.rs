@@ -84,8 +84,10 @@ pub async fn check(
     let (sent, holds, visits, failed) =
         (history.acknowledged, history.holds.len(), history.visits.len(), history.failed_calls);
     let (redrives, pause) = (history.redrives, history.longest_pause.as_secs_f32());
+    let piped = history.deliveries.iter().filter(|one| one.queue == "billing").count();
+    assert!(piped > 0);
     println!(
-        "\n{name}: {sent} messages, {redrives} redrives, {holds} holds, {visits} visits, {failed} failed calls, \
+        "\n{name}: {sent} messages, {piped} through the pipeline, {redrives} redrives, {holds} holds, {visits} visits, {failed} failed calls, \
          longest pause {pause:.1} s; anomalies: {anomalies:?}"
     );
     anomalies

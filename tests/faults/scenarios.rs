@@ -34,7 +34,7 @@ scenarios! {
     };
     killed_store on Single: kill_store;
     dropped_replies on BehindProxy: async |rig, _| {
-        for marker in [":plain-1:", ":ordered.fifo:", ":failures:", ":doomed-1:", ":report:", ":room:"].repeat(3) {
+        for marker in [":plain-1:", ":ordered.fifo:", ":failures:", ":doomed-1:", ":step-2:", ":topic:", ":report:", ":room:"].repeat(3) {
             rig.proxy.as_ref().unwrap().lose_reply_to(marker);
             eventually!(rig.proxy.as_ref().unwrap().has_lost_it());
             sleep_ms(200).await;

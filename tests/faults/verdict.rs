@@ -8,7 +8,9 @@ use crate::history::{Delivery, History, Key, Outcome, Tenure, body_of, key_of};
 pub type Anomalies = BTreeMap<&'static str, usize>;
 
 pub fn judge(history: &History, seats: usize) -> Anomalies {
-    let mut by_key: HashMap<Key, Vec<&Delivery>> = HashMap::new();
+    // A routed message is another one in each queue. Any other is the same wherever it moves.
+    let route_of = |(stream, _): Key| history.routes.get(&stream).copied();
+    let mut by_key: HashMap<(Key, &str), Vec<&Delivery>> = HashMap::new();
     let mut found = Anomalies::new();
     let mut count = |kind, times: usize| *found.entry(kind).or_default() += times;
     for delivery in &history.deliveries {
@@ -18,22 +20,26 @@ pub fn judge(history: &History, seats: usize) -> Anomalies {
                 count("delivered after purge", 1)
             }
             Some(key) if history.sends.get(&key).is_some_and(|sent| *sent != Outcome::Refused) => {
-                by_key.entry(key).or_default().push(delivery);
+                let queue = if route_of(key).is_some() { &delivery.queue[..] } else { "" };
+                by_key.entry((key, queue)).or_default().push(delivery);
             }
             _ => count("invented", 1),
         }
     }
     // The final drain deletes all that it finds, so every stored message must have met a delete.
     let met_a_delete =
-        |key: &Key| by_key.get(key).into_iter().flatten().any(|delivery| may_be_deleted(delivery));
-    let is_lost = |key: &&Key| history.sends[key] == Outcome::Acknowledged && !met_a_delete(key);
-    let lost: BTreeSet<_> = history.sends.keys().filter(is_lost).collect();
+        |copy: &(Key, &str)| by_key.get(copy).into_iter().flatten().any(|one| may_be_deleted(one));
+    let acknowledged = history.sends.iter().filter(|(_, sent)| **sent == Outcome::Acknowledged);
+    let copies = acknowledged
+        .flat_map(|(key, _)| route_of(*key).unwrap_or(&[""]).iter().map(|queue| (*key, *queue)));
+    let lost: BTreeSet<_> = copies.filter(|copy| !met_a_delete(copy)).collect();
     if let Some(ends) = lost.first().zip(lost.last()) {
-        println!("\nthe first and last that were lost, as (actor, position): {ends:?}");
+        println!("\nthe first and last that were lost, as ((actor, position), queue): {ends:?}");
     }
     count("lost", lost.len());
+    count("completed twice", history.changed_replies);
 
-    for (&(stream, position), deliveries) in &by_key {
+    for (&((stream, position), queue), deliveries) in &by_key {
         count(
             "enqueued twice",
             deliveries.iter().any(|other| other.message_id != deliveries[0].message_id).into(),
@@ -71,8 +77,12 @@ pub fn judge(history: &History, seats: usize) -> Anomalies {
                 };
                 count(
                     "out of FIFO order",
-                    (!by_key.get(&(stream, position - 1)).into_iter().flatten().any(makes_way))
-                        .into(),
+                    (!by_key
+                        .get(&((stream, position - 1), queue))
+                        .into_iter()
+                        .flatten()
+                        .any(makes_way))
+                    .into(),
                 );
             }
         }
@@ -152,7 +162,12 @@ mod tests {
         };
         assert_eq!(judge(&sound(), 1), Anomalies::new());
 
-        let faults: [(&str, &dyn Fn(&mut History)); 13] = [
+        let faults: [(&str, &dyn Fn(&mut History)); 15] = [
+            ("completed twice", &|h| h.changed_replies = 1),
+            ("lost", &|h| {
+                h.routes.insert(0, &["q.fifo", "other"]);
+                h.deliveries.push(Delivery { queue: "other".into(), ..delivery((0, 0), 10) })
+            }),
             ("lost", &|h| h.deliveries[1].delete = None),
             ("invented", &|h| _ = h.sends.insert((0, 1), Outcome::Refused)),
             ("delivered after purge", &|h| _ = h.sends.insert((0, 1), Outcome::Purged)),

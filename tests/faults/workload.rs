@@ -1,4 +1,4 @@
-//! Clients that use queues, a lock and a room through two servers, and record all that happens.
+//! Clients that use queues, topics, a lock and a room through two servers, and record all that happens.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard},
@@ -11,14 +11,17 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     history::{Delivery, History, Outcome, Span, Tenure, Visit, body_of},
+    pipeline::{self, STEPS, SUBSCRIBERS},
     support::*,
 };
 
 pub const SEATS: usize = 2;
-const LEASE: Duration = Duration::from_secs(2);
+pub const LEASE: Duration = Duration::from_secs(2);
 const BATCH: u64 = 10;
 const PADDING_BYTES: usize = 3000;
 const STEADY_PAUSE_MS: u64 = 80;
+/// The pipeline takes messages one at a time, and should keep up.
+const PUBLISHERS_PAUSE_MS: u64 = 250;
 /// A lane whose mover failed is taken up again after five seconds.
 const LONGEST_MOVE_MS: u64 = 7000;
 /// Consumers fail all that these hold, so it all moves on to `failures`, often on another shard.
@@ -66,6 +69,7 @@ impl Workload {
                 .queue(name, json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"}))
                 .await;
         }
+        pipeline::set_up(tenant).await;
         let room = json!({"maxActive": SEATS, "admitPerMinute": 600_000, "claimSeconds": 600});
         tenant.client.send("PUT", "/api/v1/rooms/default", room.to_string()).await.expect(201);
 
@@ -81,9 +85,19 @@ impl Workload {
             .into_iter()
             .chain(DOOMED)
         {
-            workload.tasks.spawn(workload.actor().produce(queue));
+            workload.tasks.spawn(workload.actor().produce("queues", queue));
         }
-        for queue in WORKED.into_iter().chain(WORKED).chain(["failures"]).chain(DOOMED) {
+        for topic in ["orders", "ledger.fifo"] {
+            let publisher = workload.actor();
+            publisher.history().routes.insert(publisher.number, pipeline::route_from(topic));
+            workload.tasks.spawn(publisher.produce("topics", topic));
+        }
+        for step in (0..STEPS.len()).flat_map(|step| [step; 2]) {
+            workload.tasks.spawn(workload.actor().work(step));
+        }
+        for queue in
+            WORKED.into_iter().chain(WORKED).chain(["failures"]).chain(DOOMED).chain(SUBSCRIBERS)
+        {
             workload.tasks.spawn(workload.actor().consume(queue));
         }
         for _ in 0..4 {
@@ -129,7 +143,13 @@ impl Workload {
         if !awaited.is_empty() {
             sleep_ms(LONGEST_MOVE_MS).await;
         }
-        for queue in DOOMED.into_iter().chain(WORKED).chain(awaited.iter().map(String::as_str)) {
+        drainer.finish_pipeline().await;
+        for queue in DOOMED
+            .into_iter()
+            .chain(WORKED)
+            .chain(SUBSCRIBERS)
+            .chain(awaited.iter().map(String::as_str))
+        {
             eventually!({
                 while drainer.take(queue, 100, 1.0).await > 0 {}
                 drainer.is_empty(queue).await
@@ -177,8 +197,8 @@ impl Actor {
     }
 
     /// A FIFO stream, and half of the other batches, are retried with deduplication ids.
-    async fn produce(mut self, queue: &'static str) {
-        let (path, stream) = (format!("queues/{queue}/messages/batch"), self.number);
+    async fn produce(mut self, kind: &'static str, queue: &'static str) {
+        let (path, stream) = (format!("{kind}/{queue}/messages/batch"), self.number);
         let mut acknowledged_at = Instant::now();
         for first in (0..).step_by(BATCH as usize) {
             if self.done.is_cancelled() {
@@ -186,8 +206,10 @@ impl Actor {
             }
             let padding = (self.pace == Pace::InBursts)
                 .then(|| json!({"padding": {"value": ".".repeat(PADDING_BYTES)}}));
-            if self.pace == Pace::InBursts {
-                sleep_ms(STEADY_PAUSE_MS).await;
+            match (kind, self.pace) {
+                ("topics", _) => sleep_ms(PUBLISHERS_PAUSE_MS).await,
+                (_, Pace::InBursts) => sleep_ms(STEADY_PAUSE_MS).await,
+                (_, Pace::FlatOut) => {}
             }
             let is_fifo = queue.ends_with(".fifo");
             let retries = is_fifo || self.random.random_bool(0.5);
