@@ -36,8 +36,9 @@ pub enum Condition {
 pub enum Pattern {
     /// A string, a boolean or null.
     Equal(Value),
-    /// Strings, and numbers by their bits. A list may be long, so it is not searched in turn.
-    OneOf(HashSet<String>, HashSet<u64>),
+    Number(Exact),
+    /// A list may be long, so it is not searched in turn.
+    OneOf(HashSet<String>, HashSet<Exact>),
     Range(Bound<f64>, Bound<f64>),
     Prefix(String),
     Suffix(String),
@@ -46,6 +47,22 @@ pub enum Pattern {
     /// The parts between its stars.
     Wildcard(Vec<String>),
     Network(IpNet),
+}
+
+/// The same for equal numbers, however they are written. Floats alone would confuse 64-bit ids.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum Exact {
+    Whole(i128),
+    Bits(u64),
+}
+
+impl Exact {
+    fn of(value: &Value) -> Option<Self> {
+        let (number, float) = (value.as_number()?, value.as_f64()?);
+        let is_whole = float.fract() == 0.0 && float.abs() < i128::MAX as f64;
+        let whole = number.as_i128().or(is_whole.then_some(float as i128));
+        Some(whole.map_or(Self::Bits(float.to_bits()), Self::Whole))
+    }
 }
 
 impl Condition {
@@ -105,18 +122,13 @@ fn excluded(operand: &Value) -> Result<Pattern, String> {
         return Err(rule.into());
     }
     let strings = values.iter().filter_map(Value::as_str).map(str::to_owned);
-    Ok(Pattern::OneOf(strings.collect(), values.iter().filter_map(bits).collect()))
-}
-
-/// The same for equal numbers: adding zero turns -0 into 0.
-fn bits(value: &Value) -> Option<u64> {
-    value.as_f64().map(|number| (number + 0.0).to_bits())
+    Ok(Pattern::OneOf(strings.collect(), values.iter().filter_map(Exact::of).collect()))
 }
 
 impl Pattern {
     fn literal(value: &Value) -> Result<Self, String> {
-        match (value, value.as_f64()) {
-            (_, Some(number)) => Ok(Self::Range(Included(number), Included(number))),
+        match (value, Exact::of(value)) {
+            (_, Some(number)) => Ok(Self::Number(number)),
             (Value::Array(_), _) => Err("a key's array must not hold another array".into()),
             _ => Ok(Self::Equal(value.clone())),
         }
@@ -150,9 +162,10 @@ impl Pattern {
     fn matches(&self, leaf: &Value) -> bool {
         match (self, leaf.as_str()) {
             (Self::Equal(value), _) => value == leaf,
+            (Self::Number(number), _) => Exact::of(leaf).as_ref() == Some(number),
             (Self::OneOf(strings, _), Some(text)) => strings.contains(text),
             (Self::OneOf(_, numbers), None) => {
-                bits(leaf).is_some_and(|bits| numbers.contains(&bits))
+                Exact::of(leaf).is_some_and(|number| numbers.contains(&number))
             }
             (Self::Range(low, high), _) => {
                 leaf.as_f64().is_some_and(|n| (*low, *high).contains(&n))
@@ -176,7 +189,6 @@ fn range(operand: &Value) -> Option<Pattern> {
     let comparison = |operator: &Value, number: &Value| {
         let number = number.as_f64()?;
         Some(match operator.as_str()? {
-            "=" => (Included(number), Included(number)),
             ">" => (Excluded(number), Unbounded),
             ">=" => (Included(number), Unbounded),
             "<" => (Unbounded, Excluded(number)),
@@ -185,6 +197,7 @@ fn range(operand: &Value) -> Option<Pattern> {
         })
     };
     match &operand.as_array()?[..] {
+        [operator, number] if operator == "=" => Exact::of(number).map(Pattern::Number),
         [operator, number] => {
             comparison(operator, number).map(|(low, high)| Pattern::Range(low, high))
         }

@@ -1,6 +1,7 @@
 //! SNS's filter policies. `parse.rs` turns one into alternatives, each of which is a list of keys
 //! that must all match, and this file tries them on a message.
 
+mod body;
 mod condition;
 mod parse;
 #[cfg(test)]
@@ -12,7 +13,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 use utoipa::ToSchema;
 
 use self::condition::Condition;
@@ -63,9 +64,7 @@ impl Filter {
         }
         let object = match self.scope {
             FilterScope::Attributes => candidate.attributes.get_or_init(|| attributes_of(message)),
-            FilterScope::Body => candidate
-                .body
-                .get_or_init(|| serde_json::from_str(&message.body).ok().map(Value::Object)),
+            FilterScope::Body => candidate.body.get_or_init(|| body::read(&message.body)),
         };
         object.as_ref().is_some_and(|object| {
             self.alternatives.iter().any(|keys| {
@@ -79,7 +78,10 @@ impl Filter {
 fn attributes_of(message: &NewMessage) -> Option<Value> {
     let value_of = |attribute: &AttributeValue| match attribute.base_type() {
         "Binary" => None,
-        "Number" => attribute.value.parse::<f64>().ok().map(Value::from),
+        "Number" => {
+            let whole = attribute.value.parse().ok().and_then(Number::from_i128);
+            whole.or_else(|| Number::from_f64(attribute.value.parse().ok()?)).map(Value::Number)
+        }
         _ if attribute.data_type == "String.Array" => serde_json::from_str(&attribute.value)
             .map_or_else(|_| Some(attribute.value.as_str().into()), Some),
         _ => Some(attribute.value.as_str().into()),

@@ -235,3 +235,30 @@ fn a_wildcard_matches_as_trying_every_split_would() {
         }
     }
 }
+
+#[test]
+fn json_that_is_hard_to_hold_hides_nothing_else() {
+    let deep = "[".repeat(200) + &"]".repeat(200);
+    for odd in [r#""\ud83d""#, r#"{"\ud83d": 1}"#, "1e999", &deep] {
+        let body = json!(format!(r#" {{"z": {odd}, "a": {{"b": [{odd}, "x"]}}}}"#));
+        assert!(passes(&json!({"a": {"b": ["x"]}}), &body), "{odd}");
+        assert!(!passes(&json!({"a": {"b": ["y"]}}), &body), "{odd}");
+    }
+    assert!(passes(&json!({"a": [{"prefix": "cut "}]}), &json!(r#"{"a": "cut \ud83d"}"#)));
+    assert!(passes(&json!({"a": [{"numeric": [">", 1]}]}), &json!(r#"{"a": 1e999}"#)));
+}
+
+#[test]
+fn ids_that_one_float_would_stand_for_are_told_apart() {
+    let (id, next) = (1u64 << 53, (1u64 << 53) + 1);
+    for element in [json!(next), json!({"numeric": ["=", next]}), json!({"anything-but": id})] {
+        let policy = json!({"id": [element]});
+        assert!(passes(&policy, &json!({"id": next})) && !passes(&policy, &json!({"id": id})));
+        let filter = Filter::parse(&policy.to_string(), Attributes).unwrap();
+        let has = |id: u64| {
+            let attributes = json!({"id": {"type": "Number", "value": id.to_string()}});
+            filter.passes(&message(&json!("x"), attributes), &Candidate::default())
+        };
+        assert!(has(next) && !has(id));
+    }
+}
