@@ -94,3 +94,27 @@ async fn a_backlog_outgrows_the_store_and_is_in_its_backup() {
     assert!(bodies(&arrivals(&queue, 10_000).await) == Vec::from_iter((0..10_000).map(body)));
     eventually!(topic.via(&restored).describe().await["stats"]["storedBytes"] == 0);
 }
+
+#[tokio::test]
+async fn a_backlog_that_fills_its_tenant_can_still_be_delivered() {
+    let stack = Stack::start().await;
+    let limits = json!({"limits": {"maxStoredBytes": 1_000_000}});
+    stack.server.admin().patch(&stack.tenant.admin_path(), limits).await.expect(200);
+    let mut topics = Vec::new();
+    for name in numbers(0..20) {
+        topics.push(stack.tenant.topic(&name, json!({})).await);
+        stack.tenant.subscribe(&name, "late", json!({})).await;
+    }
+    let mut published = 0;
+    for topic in &topics {
+        for bytes in [600_000, 50_000, 500] {
+            let message = json!({"messageBody": "x".repeat(bytes)});
+            while topic.post("/messages", message.clone()).await.status == 201 {
+                published += 1;
+            }
+        }
+    }
+
+    let (queue, mut drained) = (stack.queue("late", json!({})).await, 0);
+    eventually!((drained += queue.drain().await.len(), drained == published).1);
+}

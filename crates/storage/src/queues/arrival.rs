@@ -15,6 +15,7 @@ use crate::{
     keys::ALL_KEYS,
     outbox::{Admission, Arrival},
     redis::{reply::Reply, script::script},
+    tenants::{Reservation, Tier},
 };
 
 impl QueueStore {
@@ -31,7 +32,7 @@ impl QueueStore {
             handling.take_if(|handling| **handling == Handling::default());
         }
         let footprint = outgoing.iter().map(Outgoing::footprint).sum();
-        let Ok(_room) = self.reserve(footprint).await? else {
+        let Ok(_room) = self.reserve_for_published(footprint, messages.len()).await? else {
             return Ok((Admission::Full, footprint));
         };
         let mut outgoing = Vec::from_iter(&mut outgoing);
@@ -40,6 +41,17 @@ impl QueueStore {
         let script = (script!("lua/accept_published.lua"), ALL_KEYS);
         let reply = self.store_chunks(script, known.revision, &chunks, own_args).await?;
         Ok((self.read_admission(reply).await?, footprint))
+    }
+
+    /// A message is in its topic and its queue at once, and one that the topic took must be able to arrive.
+    pub(crate) async fn reserve_for_published(
+        &self,
+        footprint: u64,
+        count: usize,
+    ) -> Result<Result<Reservation>> {
+        let bytes =
+            if count > 1 { footprint } else { self.tenant.at_most_a_step(footprint).await? };
+        self.reserve(Tier::Delivering, bytes).await
     }
 
     pub(crate) async fn accept_results(

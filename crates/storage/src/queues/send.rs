@@ -21,7 +21,7 @@ use super::{
 use crate::{
     format::{bookkeeping::Counts, record},
     redis::reply::{Reply, millis},
-    tenants::Reservation,
+    tenants::{Reservation, Tier},
 };
 
 const REMEMBERED_QUEUES: usize = 20_000;
@@ -76,7 +76,7 @@ impl QueueStore {
             let mut call = SendCall { revision: known.revision, footprint, messages: outgoing };
             let room = match queue_full.take() {
                 Some(refusal) => Err(refusal),
-                None => self.reserve(footprint).await?,
+                None => self.reserve(Tier::Usual, footprint).await?,
             };
             let (_reservation, refusal) = match room {
                 Ok(reservation) => (Some(reservation), None),
@@ -120,8 +120,14 @@ impl QueueStore {
     }
 
     /// Room in the tenant's limits for messages that count as this much.
-    pub(crate) async fn reserve(&self, footprint: u64) -> Result<Result<Reservation>> {
-        self.tenant.reserve_to_send(footprint, async { Box::pin(self.holdings()).await }).await
+    pub(crate) async fn reserve(
+        &self,
+        if_little: Tier,
+        footprint: u64,
+    ) -> Result<Result<Reservation>> {
+        self.tenant
+            .reserve_to_send(if_little, footprint, async { Box::pin(self.holdings()).await })
+            .await
     }
 
     /// Its stored bytes, and its bytes in memory.

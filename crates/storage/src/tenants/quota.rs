@@ -26,7 +26,11 @@ const BYTES_BESIDE_SETTINGS: u64 = 1500;
 pub enum Tier {
     /// A send to a queue that holds much. The rest is for rooms, locks and the other queues.
     Backlog = 90,
+    /// A publish to a topic that holds little. The rest is for making the queue that it waits for.
+    Publishing = 95,
     Usual = 100,
+    /// A topic's messages for a queue that holds little. They may be what fills the tenant.
+    Delivering = 115,
     /// What consumers may need in order to drain a tenant that is full.
     Draining = 125,
 }
@@ -49,9 +53,11 @@ impl TenantStore {
         }
     }
 
-    /// `holdings` gives the queue's stored bytes and its bytes in memory, if they come to matter.
+    /// `if_little` is for a queue that holds little. `holdings` gives the queue's stored bytes and its
+    /// bytes in memory, if they come to matter.
     pub(crate) async fn reserve_to_send(
         &self,
+        if_little: Tier,
         amount: u64,
         holdings: impl Future<Output = Result<[u64; 2]>>,
     ) -> Outcome {
@@ -63,7 +69,7 @@ impl TenantStore {
         let (meter, [stored, memory]) = (self.meter(), holdings.await?);
         let holds_little = stored <= self.limit(&meter, Resource::Bytes).await? / LITTLE
             && memory <= self.limit(&meter, Resource::Memory).await? / LITTLE;
-        let tier = if holds_little { Tier::Usual } else { Tier::Backlog };
+        let tier = if holds_little { if_little } else { Tier::Backlog };
         Box::pin(self.try_reserve(tier, Resource::Bytes, amount)).await
     }
 
@@ -125,8 +131,8 @@ impl TenantStore {
         }
     }
 
-    /// So that a page or batch which is large for the tenant's memory can still go, alone.
-    async fn at_most_a_step(&self, bytes: u64) -> Result<u64> {
+    /// So that a page, batch or message which is large for the tenant's memory can still go, alone.
+    pub(crate) async fn at_most_a_step(&self, bytes: u64) -> Result<u64> {
         Ok(bytes.min(self.limit(&self.meter(), Resource::Memory).await? / 8))
     }
 
@@ -190,8 +196,8 @@ impl TenantStore {
         }
         let advice = self.how_to_raise(resource.limit_name(), stated);
         Ok(Err(ErrorKind::QuotaExceeded.because(match tier {
-            Tier::Backlog => format!(
-                "the last tenth of a limit is kept for rooms, locks and queues that hold little, so for this queue {advice}"
+            Tier::Backlog | Tier::Publishing => format!(
+                "the last tenth of a limit is kept for rooms, locks and queues that hold little, so for this call {advice}"
             ),
             _ => advice,
         })))

@@ -161,7 +161,8 @@ impl Mover {
     async fn probe(&self, route: &Route, needs: u64) -> Result<Outcome> {
         let has_room = async |queue: &QueueStore| {
             Ok::<_, Error>(
-                queue.probe(needs).await?.is_some() && queue.reserve(needs).await?.is_ok(),
+                queue.probe(needs).await?.is_some()
+                    && queue.reserve_for_published(needs, 1).await?.is_ok(),
             )
         };
         let (queue, dead_letters) = self.queues(route);

@@ -29,6 +29,7 @@ use crate::{
         reply::{Token, if_found, unexpected},
         script::script,
     },
+    tenants::Tier,
 };
 
 const REMEMBERED_TOPICS: usize = 10_000;
@@ -194,7 +195,7 @@ impl KnownTopic {
             (record.len() + note) as u64 + u64::from(OVERHEAD_BYTES)
         });
         let (log, target) = (&self.log, (self.log.clone(), self.revision));
-        match log.0.reserve(footprint.sum()).await? {
+        match log.0.reserve(Tier::Publishing, footprint.sum()).await? {
             Ok(_room) => {
                 log.shared().publishes.submit(log.store(), &target, PublishCall(entries)).await
             }

@@ -133,6 +133,9 @@ impl TenantStore {
                 "the dead-letter queue must be a FIFO queue if, and only if, the subscribed queue is",
             ));
         }
+        if dead_letter_queue.as_ref() == Some(queue) {
+            return Err(Error::invalid("the dead-letter queue must not be the subscribed queue"));
+        }
         settings.filter().map(drop).map_err(|error| error.at("filterPolicy"))
     }
 
