@@ -94,7 +94,7 @@ async fn a_stale_receipt_or_a_bad_result_changes_nothing() {
         (json!({"queueName": "nowhere", "messageBody": "x"}), 404, "no queue named 'nowhere'"),
         (json!({"topicName": "next", "messageBody": "x"}), 404, "no topic named 'next'"),
         (json!({"queueName": "ordered.fifo", "messageBody": "x"}), 400, "groupId"),
-        (json!({"messageBody": "x"}), 400, "queueName or topicName"),
+        (json!({"messageBody": "x"}), 400, "queueName and topicName"),
         (json!({"queueName": "next", "messageBody": "x".repeat((1 << 20) + 1)}), 413, "limit"),
     ] {
         let problem = complete(&source, &message, json!([good, bad])).await.expect(status);

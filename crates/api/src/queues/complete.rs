@@ -50,7 +50,7 @@ impl NextMessage {
         let target = match (self.queue_name, self.topic_name) {
             (Some(name), None) => Destination::Queue(name),
             (None, Some(name)) => Destination::Topic(name),
-            _ => return Err(Error::invalid("give queueName or topicName, but not both")),
+            _ => return Err(Error::invalid("give exactly one of queueName and topicName")),
         };
         let Self {
             message_body,

@@ -8,12 +8,14 @@ use crate::values::checked_text;
 
 checked_text!(
     /// A name, or a glob in which `*` is any characters and `?` is one. Letter case counts.
-    #[schema(pattern = "^[A-Za-z0-9_.*?-]{1,80}$", examples("orders-*"))]
+    #[schema(pattern = "^([A-Za-z0-9_.*?-]{1,80}|[A-Za-z0-9_.?-]{81,256})$", examples("orders-*"))]
     NameGlob,
-    "must be 1 to 80 characters from A-Z, a-z, 0-9, '-', '_', '.', '*' and '?'",
+    "must be 1 to 80 characters from A-Z, a-z, 0-9, '-', '_', '.', '*' and '?', or up to 256 with no '*'",
     |text| {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.*?".contains(&byte);
-        (1..=80).contains(&text.len()) && text.bytes().all(allowed)
+        // Matching a star takes time that grows with both lengths.
+        let longest = if text.contains('*') { 80 } else { 256 };
+        (1..=longest).contains(&text.len()) && text.bytes().all(allowed)
     }
 );
 

@@ -52,13 +52,13 @@ pub enum KeyCommand {
         #[arg(long)]
         name: Option<String>,
         /// Some of send, receive, manage, rooms, locks, read and keys [default: all but keys]
-        #[arg(long, value_delimiter = ',')]
+        #[arg(long, value_delimiter = ',', value_parser = trimmed)]
         scopes: Option<Vec<String>>,
         /// The only queues that it reaches: names, or globs such as 'orders-*' [default: all]
-        #[arg(long, value_delimiter = ',')]
+        #[arg(long, value_delimiter = ',', value_parser = trimmed)]
         queues: Option<Vec<String>>,
         /// The same for topics. A key with one of these lists reaches none of the other kind
-        #[arg(long, value_delimiter = ',')]
+        #[arg(long, value_delimiter = ',', value_parser = trimmed)]
         topics: Option<Vec<String>>,
         /// When it stops working, such as 2027-06-30T00:00:00Z [default: never]
         #[arg(long, value_name = "TIME")]
@@ -184,4 +184,8 @@ impl KeyCommand {
             }
         }
     }
+}
+
+fn trimmed(text: &str) -> Result<String, std::convert::Infallible> {
+    Ok(text.trim().to_owned())
 }

@@ -83,6 +83,7 @@ impl Publish {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("targets").required(true).multiple(true))]
 pub struct Complete {
     queue: QueueName,
     /// As `usher receive --json` shows it
@@ -90,10 +91,10 @@ pub struct Complete {
     #[command(flatten)]
     message: Message,
     /// A queue that gets the result; may be repeated
-    #[arg(long, value_name = "QUEUE", required_unless_present = "to_topic")]
+    #[arg(long, value_name = "QUEUE", group = "targets")]
     to_queue: Vec<QueueName>,
     /// A topic that gets the result; may be repeated
-    #[arg(long, value_name = "TOPIC")]
+    #[arg(long, value_name = "TOPIC", group = "targets")]
     to_topic: Vec<TopicName>,
     #[command(flatten)]
     common: Common,
