@@ -145,7 +145,7 @@ function keys(path, rows) {
     table(
       rows,
       {
-        Id: (key) => h("code", {}, key.keyId),
+        Id: (key) => h("code", { class: "key-id" }, key.keyId),
         Name: (key) => key.name,
         Scopes: (key) => key.scopes.join(", "),
         Queues: (key) => (key.queues ? key.queues.join(", ") || "None" : "All"),
