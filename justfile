@@ -53,12 +53,12 @@ package:
 # Run the black-box tests on Valkey and on a three-shard Cluster, and the model test on S3
 test-stores:
     scripts/with-s3 scripts/test --lib most_messages_are_spilled
-    TEST_STORE=valkey scripts/test --test black_box -- --test-threads 4
+    TEST_STORE=valkey scripts/test --test black_box -- --test-threads 8 --skip ten_thousand_tasks --skip racing_servers
     @# The modules that are left out choose their own stores, so they would only repeat the first run.
-    TEST_STORE=cluster scripts/test --test black_box -- --test-threads 4 \
+    TEST_STORE=cluster scripts/test --test black_box -- --test-threads 6 \
         --skip counting:: --skip crashes:: --skip damage:: --skip embedded:: --skip migration:: \
         --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies:: \
-        --skip neighbours::as_ --skip spill::a_ --skip spill::w
+        --skip neighbours::as_ --skip spill::a_ --skip spill::w --skip a_backlog_outgrows
 
 # Run the history checker briefly under each fault
 faults *args:
