@@ -30,7 +30,13 @@ def test_a_new_topic_has_the_default_attributes_and_is_the_same_through_rest(ten
 def test_creating_again_succeeds_unless_what_is_given_differs(sns):
     tags = [{"Key": "team", "Value": "주문"}]
     arn = sns.create_topic(Name="events", Attributes={"DisplayName": "A", "FifoTopic": "false"}, Tags=tags)["TopicArn"]
-    for same in ({}, {"Attributes": {"SignatureVersion": "1"}}, {"Attributes": {"DisplayName": "A"}}, {"Tags": tags}, {"Tags": [], "Attributes": {}}):
+    for same in (
+        {},
+        {"Attributes": {"SignatureVersion": "1"}},
+        {"Attributes": {"DisplayName": "A"}},
+        {"Tags": tags},
+        {"Tags": [], "Attributes": {}},
+    ):
         assert sns.create_topic(Name="events", **same)["TopicArn"] == arn
     for other in ({"Attributes": {"DisplayName": "B"}}, {"Tags": [{"Key": "team", "Value": "x"}]}):
         with refused(INVALID, saying="already exists with different"):
