@@ -21,7 +21,8 @@ test *args:
 # Run the tests that use real clients and a real browser
 test-clients: clients
     scripts/tool store old-boto3 chromium nginx caddy traefik promtool systemd
-    cargo build --locked --workspace
+    @# With the tests' targets, dependencies have the features that they were built with for those.
+    cargo build --locked --workspace --all-targets
     pytest
     @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.
     .tools/old-boto3/bin/pytest tests/clients/sqs
