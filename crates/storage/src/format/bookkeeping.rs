@@ -11,6 +11,13 @@ use crate::redis::reply::Token;
 
 /// What the store needs for a message besides its record; `OVERHEAD` in marks.lua is the same.
 pub const OVERHEAD_BYTES: u32 = 160;
+/// The most that a message's envelope counts as; see `queues/lua/lib/index_bytes.lua`.
+pub const ENVELOPE_BYTES: u64 = 490;
+
+/// What a remembered deduplication id counts as; see `lua/memos.lua`.
+pub fn memo_bytes(name: &str) -> u64 {
+    250 + 2 * name.len() as u64
+}
 /// One of the marks in marks.lua.
 const LISTED: u8 = b'L';
 

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     chunks,
     format::{
-        bookkeeping::OVERHEAD_BYTES,
+        bookkeeping::{ENVELOPE_BYTES, OVERHEAD_BYTES},
         chunk::{Capacity, Chunk},
         layout::{layout, pack_all},
         record,
@@ -36,9 +36,9 @@ use crate::{
 
 /// For the results to be in their targets. They arrive whether they are awaited or not.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// What a result counts as in the outbox besides its record, and what the note for a repeat does; see
-/// `lua/lib/index_bytes.lua` and `lua/memos.lua`.
-const BYTES_BESIDE_A_RESULT: u64 = OVERHEAD_BYTES as u64 + 490;
+/// What a result counts as in the outbox besides its record.
+const BYTES_BESIDE_A_RESULT: u64 = OVERHEAD_BYTES as u64 + ENVELOPE_BYTES;
+/// What the note for a repeat counts as; see `lua/lib/completed.lua`.
 const NOTE_BYTES: u64 = 250;
 /// No message frees this much, so only a repeat can succeed.
 const ONLY_A_REPEAT: u32 = u32::MAX;

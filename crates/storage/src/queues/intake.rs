@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{QueueStore, Token};
 use crate::{
     format::{
-        bookkeeping::OVERHEAD_BYTES,
+        bookkeeping::{ENVELOPE_BYTES, OVERHEAD_BYTES, memo_bytes},
         chunk::{Capacity, Chunk},
         layout::{Layout, layout, pack_all},
     },
@@ -92,20 +92,18 @@ impl Call for SendCall {
 }
 
 impl Outgoing {
-    /// About the most that it can count as; see `lua/lib/index_bytes.lua` and `lua/memos.lua`.
+    /// About the most that it can count as; see `lua/lib/index_bytes.lua`.
     pub fn footprint(&self) -> u64 {
-        const ENVELOPE: usize = 490;
-        const GROUP: usize = 500;
-        const MEMO: usize = 250;
+        const GROUP_BYTES: u64 = 500;
         let extra = self.handling.as_deref().map_or(
             0,
             |Handling { group, deduplication_id: id, .. }| {
-                usize::from(self.needs_an_envelope()) * ENVELOPE
-                    + usize::from(!group.is_empty()) * GROUP
-                    + usize::from(!id.is_empty()) * (MEMO + 2 * id.len())
+                u64::from(self.needs_an_envelope()) * ENVELOPE_BYTES
+                    + u64::from(!group.is_empty()) * GROUP_BYTES
+                    + u64::from(!id.is_empty()) * memo_bytes(id)
             },
         );
-        (self.record.len() + extra) as u64 + u64::from(OVERHEAD_BYTES)
+        self.record.len() as u64 + extra + u64::from(OVERHEAD_BYTES)
     }
 
     fn needs_an_envelope(&self) -> bool {

@@ -72,14 +72,22 @@ impl TopicStore {
         self.on_log(async |log| log.describe().await).await
     }
 
+    /// With the log that they are from, and their revision.
+    pub(super) async fn read_settings(&self) -> Result<(Log, Token, TopicSettings)> {
+        self.on_log(async |log| {
+            let (topic, revision) = log.describe_revision().await?;
+            Ok((log, revision, topic.settings))
+        })
+        .await
+    }
+
     /// Applies `change` to the latest settings, so concurrent changes do not undo each other.
     pub async fn configure<E: From<Error>>(
         &self,
         change: impl Fn(&mut TopicSettings) -> Result<(), E>,
     ) -> Result<Topic, E> {
         for _ in 0..RACE_ATTEMPTS {
-            let read = async |log: Log| Ok((log.describe_revision().await?, log));
-            let ((Topic { settings: old, .. }, revision), log) = self.on_log(read).await?;
+            let (log, revision, old) = self.read_settings().await?;
             let mut new = old.clone();
             change(&mut new)?;
             let (old_length, length) =

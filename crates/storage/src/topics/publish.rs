@@ -8,14 +8,14 @@ use quick_cache::sync::Cache;
 use usher_domain::{
     Error, ErrorKind, Result,
     queues::{Sent, SequenceNumber},
-    topics::{Publication, Topic, TopicSettings},
+    topics::{Publication, TopicSettings},
 };
 use uuid::Uuid;
 
 use super::{Log, TopicStore};
 use crate::{
     format::{
-        bookkeeping::OVERHEAD_BYTES,
+        bookkeeping::{OVERHEAD_BYTES, memo_bytes},
         chunk::{Capacity, Chunk},
         layout::{Layout, layout, pack_all},
         record,
@@ -33,8 +33,6 @@ use crate::{
 };
 
 const REMEMBERED_TOPICS: usize = 10_000;
-/// What a deduplication id counts as besides its name; see `lua/memos.lua`.
-const NOTE_BYTES: usize = 250;
 
 layout! {
     /// What the script must know of a message that has a deduplication id.
@@ -158,8 +156,7 @@ impl TopicStore {
     }
 
     async fn learn_settings(&self) -> Result<Arc<KnownTopic>> {
-        let read = async |log: Log| Ok((log.describe_revision().await?, log));
-        let ((Topic { mut settings, .. }, revision), log) = self.on_log(read).await?;
+        let (log, revision, mut settings) = self.read_settings().await?;
         // Publishing needs none of these, and they can be large.
         settings.sns.inert.clear();
         settings.sns.tags.clear();
@@ -191,8 +188,7 @@ impl KnownTopic {
     /// `None` if these are no longer the topic's settings.
     async fn publish(&self, entries: Vec<Entry>) -> Result<Option<Vec<Answer>>> {
         let footprint = entries.iter().map(|Entry { record, note }| {
-            let note = note.as_ref().map_or(0, |name| NOTE_BYTES + 2 * name.len());
-            (record.len() + note) as u64 + u64::from(OVERHEAD_BYTES)
+            record.len() as u64 + note.as_deref().map_or(0, memo_bytes) + u64::from(OVERHEAD_BYTES)
         });
         let (log, target) = (&self.log, (self.log.clone(), self.revision));
         match log.0.reserve(Tier::Publishing, footprint.sum()).await? {
