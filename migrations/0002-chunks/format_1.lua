@@ -42,7 +42,7 @@ local STAGES = {
 }
 
 local function read(format, packed)
-  local message, values = {}, { struct.unpack(format, packed) }
+  local message, values = { last_error = '' }, { struct.unpack(format, packed) }
   for i = 1, #values - 1 do
     message[FIELDS[i]] = values[i]
   end

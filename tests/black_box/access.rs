@@ -154,7 +154,7 @@ async fn tenants_with_one_queue_name_cannot_reach_each_other() {
     let theirs = other.queue("orders", json!({})).await;
 
     let dead_id = mine.send("dead").await;
-    mine.fail(1).await;
+    mine.let_time_out(1).await;
     let id = mine.send("in flight").await;
     let received = mine.receive_up_to(1).await;
     mine.send("ready").await;
@@ -185,7 +185,7 @@ async fn tenants_with_one_queue_name_cannot_reach_each_other() {
         .await
         .expect(200);
     theirs.send("their failure").await;
-    theirs.fail(1).await;
+    theirs.let_time_out(1).await;
     Queue::named(&other.client, "only-mine").receive_one().await;
     assert_eq!(secret.counts().await, [0; 4]);
 
@@ -260,7 +260,7 @@ async fn a_key_that_is_limited_to_some_queues_reaches_no_other_by_any_route() {
 
     for queue in [&orders, &billing] {
         queue.send("fails").await;
-        queue.fail(1).await;
+        queue.let_time_out(1).await;
     }
     eventually!(held.counts().await[0] == 2);
     let redriven =

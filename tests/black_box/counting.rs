@@ -78,6 +78,13 @@ async fn plain_delayed_and_dead_messages() {
     scale.send_singly("delayed", json!({"delaySeconds": 600}), |_| json!({})).await;
     scale.check("a delayed one").await;
 
+    let failing = scale.stack.queue("failing", json!({})).await;
+    failing.fill(COUNT).await;
+    while let held @ [_, ..] = &failing.receive_up_to(100).await[..] {
+        failing.settle("fail", held, json!({"reason": "x".repeat(4096), "retry": false})).await;
+    }
+    scale.check("one with the longest reason").await;
+
     let source = "s".repeat(80);
     let target = scale.stack.queue("target", json!({})).await;
     for (name, target) in [("dead", None), (&source, Some("target"))] {

@@ -101,7 +101,7 @@ async fn with_no_spill_a_tenant_may_fill_a_quarter_of_the_store_and_can_always_d
         .send_with(message.clone())
         .await;
 
-    queue.fail(10).await;
+    queue.let_time_out(10).await;
     expect_refusal(
         &queue.post("/messages", message.clone()).await,
         "quota_exceeded",
@@ -120,7 +120,7 @@ async fn stored_bytes_follow_dead_letters_and_visitors_back_to_zero() {
         .queue("orders", json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"}))
         .await;
     source.send(&"x".repeat(836)).await;
-    source.fail(1).await;
+    source.let_time_out(1).await;
     eventually!(target.counts().await[0] == 1 && source.counts().await == [0; 4]);
     stack.tenant.client.send("POST", "/api/v1/queue?user_id=1", "").await.expect(200);
     let stored = usage(&stack).await["storedBytes"].take();

@@ -77,7 +77,7 @@ async fn a_queues_own_limit_is_exact_and_holds_up_only_what_is_for_that_queue() 
     let source =
         stack.queue("orders", json!({"maxReceiveCount": 1, "deadLetterTargetArn": "small"})).await;
     source.send("fails").await;
-    source.fail(1).await;
+    source.let_time_out(1).await;
     eventually!(source.describe().await["outbox"][0]["waitingSeconds"].as_u64() >= Some(1));
     assert_eq!(target.drain().await.len(), 10);
     assert_eq!(target.receive_one().await["messageBody"], "fails");

@@ -109,13 +109,13 @@ async fn a_dead_letter_whose_move_is_interrupted_arrives_once() {
     let attributes = json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"});
     let source = tenant.queue("orders", attributes).await;
     source.send("warms the script cache").await;
-    source.fail(1).await;
+    source.let_time_out(1).await;
     target.delete(&[target.receive_one().await]).await;
 
     source.send("needle").await;
     // The only later command that holds the body is the one that hands it to the target.
     proxy.lose_reply_to("needle");
-    source.fail(1).await;
+    source.let_time_out(1).await;
     eventually!(
         server.anonymous().get("/readyz").await.status == 200
             && redis.keys("*failures:chunks").len() == 1

@@ -47,7 +47,7 @@ async fn a_redrive_that_finds_nothing_left_does_not_vouch_for_one_that_no_replic
         orders_on(Launch::on(&redis).env("USHER_DURABILITY", "replicated")).await;
     queue.configure(json!({"maxReceiveCount": 1})).await.expect(200);
     queue.send("x").await;
-    queue.fail(1).await;
+    queue.let_time_out(1).await;
     eventually!(queue.counts().await == [0, 0, 0, 1]);
 
     signal(replica.pid(), Signal::STOP);

@@ -83,7 +83,7 @@ async fn every_kind_of_message_spills_and_any_server_serves_it_and_gives_the_spa
     ];
     let failures = tenant.queue("failures", json!({})).await;
     fill(&dead, 600, plain).await;
-    while !dead.fail(100).await.is_empty() {}
+    while !dead.let_time_out(100).await.is_empty() {}
     fill(&fifo, 1000, |n| json!({"groupId": "g", "deduplicationId": n.to_string()})).await;
     fill(&delayed, 600, |_| json!({"delaySeconds": 600})).await;
     fill(&purged, 1500, plain).await;
@@ -103,7 +103,7 @@ async fn every_kind_of_message_spills_and_any_server_serves_it_and_gives_the_spa
 
     assert_eq!(dead.post("/redrive", json!({})).await.expect(200)["redrivenCount"], 600);
     dead.configure(json!({"deadLetterTargetArn": "failures"})).await.expect(200);
-    while !dead.via(&second).fail(100).await.is_empty() {}
+    while !dead.via(&second).let_time_out(100).await.is_empty() {}
     eventually!(failures.counts().await[0] == 600);
     let mut arrived = bodies(&failures.drain().await);
     arrived.sort();
@@ -298,7 +298,7 @@ async fn a_redrive_arrives_though_dead_letters_have_taken_all_of_the_tenants_mem
         .queue("orders", json!({"maxReceiveCount": 1, "deadLetterTargetArn": "failures"}))
         .await;
     fill(&orders, 2500, plain).await;
-    while !orders.fail(100).await.is_empty() {}
+    while !orders.let_time_out(100).await.is_empty() {}
     eventually!(failures.counts().await[0] == 2500);
     assert!(spilled_bytes(&failures).await > 0);
 

@@ -78,7 +78,7 @@ async fn a_deleted_tenants_data_goes_even_if_the_server_dies_first() {
         queue
             .send_with(json!({"messageBody": "x", "delaySeconds": 99, "deduplicationId": "d"}))
             .await;
-        queue.fail(1).await;
+        queue.let_time_out(1).await;
         queue.receive_up_to(1).await;
     }))
     .await;

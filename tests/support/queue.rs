@@ -88,7 +88,7 @@ impl Queue {
     }
 
     /// Receives messages and lets their timeouts end at once.
-    pub async fn fail(&self, count: usize) -> Vec<Value> {
+    pub async fn let_time_out(&self, count: usize) -> Vec<Value> {
         self.receive(json!({"maxMessages": count, "visibilityTimeoutSeconds": 0})).await
     }
 
@@ -104,15 +104,23 @@ impl Queue {
         }
     }
 
+    /// Makes a call that takes the messages' receipts, and the fields of `request`.
+    pub async fn settle(
+        &self,
+        action: &str,
+        messages: &[Value],
+        mut request: Value,
+    ) -> Vec<String> {
+        request["receiptHandles"] = receipts(messages).into();
+        outcomes(&self.post(&format!("/messages/{action}"), request).await.expect(200)["results"])
+    }
+
     pub async fn delete(&self, messages: &[Value]) -> Vec<String> {
-        let request = json!({"receiptHandles": receipts(messages)});
-        outcomes(&self.post("/messages/delete", request).await.expect(200)["results"])
+        self.settle("delete", messages, json!({})).await
     }
 
     pub async fn hide(&self, messages: &[Value], seconds: u32) -> Vec<String> {
-        let request =
-            json!({"receiptHandles": receipts(messages), "visibilityTimeoutSeconds": seconds});
-        outcomes(&self.post("/messages/visibility", request).await.expect(200)["results"])
+        self.settle("visibility", messages, json!({"visibilityTimeoutSeconds": seconds})).await
     }
 
     pub async fn cancel(&self, id: &str) -> Reply {

@@ -6,12 +6,12 @@ use crate::{
     format::{
         bookkeeping::{ChunkMap, Counts, Eras, ReadyEntry, Run},
         chunk::Manifest,
-        envelope::Envelope,
+        envelope::{Envelope, StoredError},
         layout::Layout,
         spill::{PageEntry, SpillObject},
     },
     outbox::Arrival,
-    queues::{Answer, Completion, Departure, Handling, ReceiptRange, Receiver},
+    queues::{Answer, Completion, Departure, Failure, Handling, ReceiptRange, Receiver},
     topics::{Deduplication, Registration, Report},
 };
 
@@ -31,10 +31,10 @@ const FILES: &[(&str, &str)] = files! {
     "spill." in "spill/lua/lib/": "find_pages", "objects", "pages", "spilled_maps";
     "outbox." in "outbox/lua/lib/": "gate", "lanes", "outbox";
     "topics." in "topics/lua/lib/": "cursors", "intake", "keys", "log";
-    "queues." in "queues/lua/lib/": "append", "attempts", "completed", "dead", "delete", "deliveries", "envelope", "exhaustion",
-        "groups", "handling", "incoming", "index_bytes", "intake", "keys", "lease", "memos", "new_run", "places",
-        "purge", "queue", "ranges", "ready", "ready_list", "receipts", "run_members", "runs", "scan", "take",
-        "task_runner", "tasks", "upkeep", "whole_runs";
+    "queues." in "queues/lua/lib/": "append", "attempts", "completed", "dead", "delete", "deliveries", "envelope",
+        "exhaustion", "failure", "groups", "handling", "incoming", "index_bytes", "intake", "keys", "lease",
+        "memos", "new_run", "places", "purge", "queue", "ranges", "ready", "ready_list", "receipts",
+        "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep", "whole_runs";
 };
 
 #[cfg(not(test))]
@@ -54,6 +54,7 @@ pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ("layouts.departure", Departure::lua_module()),
         ("layouts.envelope", Envelope::lua_module()),
         ("layouts.eras", Eras::lua_module()),
+        ("layouts.failure", Failure::lua_module()),
         ("layouts.handling", Handling::lua_module()),
         ("layouts.manifest", Manifest::lua_module()),
         ("layouts.page_entry", PageEntry::lua_module()),
@@ -64,6 +65,7 @@ pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ("layouts.report", Report::lua_module()),
         ("layouts.run", Run::lua_module()),
         ("layouts.spill_object", SpillObject::lua_module()),
+        ("layouts.stored_error", StoredError::lua_module()),
     ];
     let files = FILES.iter().chain(&[("clock", CLOCK)]);
     files.map(|(name, code)| (*name, (*code).to_owned())).chain(layouts).collect()

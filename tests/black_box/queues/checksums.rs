@@ -64,7 +64,7 @@ async fn a_letter_that_is_damaged_before_its_move_is_not_made_whole_by_it() {
     {
         let other = stack.second_server().await;
         source.via(&other).send_all(AMOUNTS.map(|body| json!({"messageBody": body}))).await;
-        source.via(&other).fail(3).await;
+        source.via(&other).let_time_out(3).await;
     }
     assert_eq!(source.counts().await, [0, 0, 0, 3]);
     spoil(&stack, "*:kept_chunks");

@@ -88,7 +88,7 @@ async fn a_stale_receipt_or_a_bad_result_changes_nothing() {
     stack.queue("ordered.fifo", json!({})).await;
     let good = json!({"queueName": "next", "messageBody": "x"});
     source.send("order").await;
-    let (stale, message) = (source.fail(1).await.remove(0), source.receive_one().await);
+    let (stale, message) = (source.let_time_out(1).await.remove(0), source.receive_one().await);
     complete(&source, &stale, json!([good])).await.expect_problem(409, "stale_receipt");
     for (bad, status, cause) in [
         (json!({"queueName": "nowhere", "messageBody": "x"}), 404, "no queue named 'nowhere'"),

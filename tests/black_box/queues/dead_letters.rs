@@ -39,14 +39,14 @@ async fn dead_letters_reach_their_target_whole_and_stay_until_redriven() {
     let (source, target) = source_and_target(&stack).await;
     let attributes = json!({"why": {"type": "String", "value": "because"}});
     let id = source.send_with(json!({"messageBody": "poison", "attributes": attributes})).await;
-    source.fail(1).await;
+    source.let_time_out(1).await;
 
     let letter = target.receive_one().await;
     assert_eq!((&letter["messageId"], &letter["attributes"]), (&json!(id), &attributes));
     assert_eq!(letter["sourceQueue"], "orders");
     target.hide(&[letter], 0).await;
     for _ in 0..5 {
-        assert_eq!(target.fail(1).await.len(), 1);
+        assert_eq!(target.let_time_out(1).await.len(), 1);
     }
     target.send("not a dead letter").await;
     eventually!(source.counts().await == [0; 4]);
@@ -68,7 +68,7 @@ async fn redrive_sends_each_letter_to_its_own_source() {
     let named = orders.send("named").await;
     for queue in [&orders, &mail, &gone] {
         queue.send(&queue.path).await;
-        queue.fail(2).await;
+        queue.let_time_out(2).await;
     }
     eventually!(target.counts().await == [4, 0, 0, 0]);
     gone.destroy().await;
@@ -92,7 +92,7 @@ async fn with_its_target_missing_a_dead_letter_waits_in_sight() {
     let (source, target) = source_and_target(&stack).await;
     target.destroy().await;
     source.send("parked").await;
-    source.fail(1).await;
+    source.let_time_out(1).await;
     assert_eq!(bodies(&source.peek("dead").await), ["parked"]);
     source.configure(json!({"retentionSeconds": 1})).await.expect(200);
     sleep_ms(1200).await;
@@ -113,7 +113,7 @@ async fn a_dead_letter_goes_on_only_after_its_deliveries_in_the_new_queue() {
         .await
         .expect(200);
     source.send("poison").await;
-    source.fail(1).await;
+    source.let_time_out(1).await;
     middle.hide(&[middle.receive_one().await], 0).await;
     let letter = last.receive_one().await;
     assert_eq!((&letter["sourceQueue"], &letter["receiveCount"]), (&json!("failures"), &json!(3)));
@@ -127,7 +127,7 @@ async fn racing_reapers_move_each_letter_once_in_both_directions() {
     source.fill(1500).await;
     source.send_all(vec![json!({"messageBody": "x".repeat(1_000_000)}); 4]).await;
     source.send_all(vec![json!({"messageBody": "y".repeat(1_000_000)}); 4]).await;
-    while !source.fail(100).await.is_empty() {}
+    while !source.let_time_out(100).await.is_empty() {}
     eventually!(source.counts().await == [0; 4]);
     assert_eq!(target.counts().await, [1508, 0, 0, 0]);
 
@@ -148,7 +148,7 @@ async fn a_redrive_answers_once_its_letters_are_back() {
     let sources = [first, stack.queue("refunds", attributes).await];
     for (number, source) in (1..=40).zip(sources.iter().cycle()) {
         source.fill(10).await;
-        source.fail(10).await;
+        source.let_time_out(10).await;
         eventually!(target.counts().await[0] == 10 * number);
     }
     assert_eq!(target.post("/redrive", json!({})).await.expect(200)["redrivenCount"], 400);
@@ -164,7 +164,7 @@ async fn a_missing_target_is_looked_for_without_moving_bodies_and_shows_in_the_a
     let (source, target) = source_and_target(&stack).await;
     target.destroy().await;
     source.send_all(vec![json!({"messageBody": "x".repeat(1_000_000)}); 4]).await;
-    source.fail(4).await;
+    source.let_time_out(4).await;
     let lane = async || source.describe().await["outbox"][0].clone();
     eventually!(lane().await["targetMissing"] == true);
 

@@ -87,7 +87,7 @@ async fn fifo_dead_letters_keep_their_order_there_and_back() {
         source.hide(&[message], 0).await;
     }
     eventually!(target.counts().await[0] == 4);
-    assert_eq!(bodies(&target.fail(4).await), sent);
+    assert_eq!(bodies(&target.let_time_out(4).await), sent);
     target.post("/redrive", json!({})).await.expect(200);
     eventually!(source.counts().await[0] == 4);
     assert_eq!(bodies(&source.drain().await), sent);

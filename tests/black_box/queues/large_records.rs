@@ -82,7 +82,7 @@ async fn a_last_delivery_with_no_timeout_still_carries_its_body() {
         // Each receive also buries those before it, whose chunks move as they die.
         let receives = (0..40).map(async |number| {
             sleep_ms(number / 4).await;
-            queue.fail(1).await.len()
+            queue.let_time_out(1).await.len()
         });
         assert_eq!(futures_util::future::join_all(receives).await, [1; 40]);
     }

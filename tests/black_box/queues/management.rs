@@ -78,7 +78,7 @@ async fn purge_takes_the_live_messages_or_the_dead_but_never_both() {
     let queue = stack.queue("orders", json!({"maxReceiveCount": 1})).await;
     queue.fill(3).await;
     queue.send_with(json!({"messageBody": "later", "delaySeconds": 60})).await;
-    queue.fail(1).await;
+    queue.let_time_out(1).await;
     queue.receive_up_to(1).await;
     assert_eq!(queue.counts().await, [1, 1, 1, 1]);
 

@@ -169,7 +169,7 @@ async fn retry_backoff_doubles_up_to_its_limit_and_a_release_skips_it() {
         stack.queue("orders", json!({"retryBackoff": backoff, "maxReceiveCount": null})).await;
     queue.send("job").await;
     for expected in [100, 200, 300] {
-        let failed = queue.fail(1).await;
+        let failed = queue.let_time_out(1).await;
         let delayed = queue.peek("delayed").await;
         assert_eq!(
             time(&delayed[0]["visibleAt"]) - time(&failed[0]["visibleAt"]),
@@ -182,7 +182,7 @@ async fn retry_backoff_doubles_up_to_its_limit_and_a_release_skips_it() {
         .configure(json!({"retryBackoff": {"initialSeconds": 1, "maxSeconds": 1}}))
         .await
         .expect(200);
-    queue.fail(1).await;
+    queue.let_time_out(1).await;
     assert_eq!(queue.receive_one().await["receiveCount"], 5);
 }
 
@@ -191,11 +191,11 @@ async fn retention_counts_from_when_a_message_is_due_and_spares_dead_letters() {
     let stack = Stack::start().await;
     let queue = stack.queue("orders", json!({"maxReceiveCount": 2})).await;
     queue.send("dead").await;
-    queue.fail(1).await;
-    queue.fail(1).await;
+    queue.let_time_out(1).await;
+    queue.let_time_out(1).await;
     queue.send_with(json!({"messageBody": "not due", "delaySeconds": 600})).await;
     queue.send("returned").await;
-    queue.fail(1).await;
+    queue.let_time_out(1).await;
     queue.send_with(json!({"messageBody": "grouped", "groupId": "g"})).await;
     queue.fill(500).await;
     eventually!(queue.describe().await["stats"]["oldestAgeSeconds"].as_u64() >= Some(1));

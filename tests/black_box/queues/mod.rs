@@ -1,6 +1,7 @@
 mod checksums;
 mod completion;
 mod dead_letters;
+mod failures;
 mod groups;
 mod large_records;
 mod long_polls;

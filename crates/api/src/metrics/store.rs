@@ -127,15 +127,18 @@ impl Page {
         }
 
         type Total = fn(&QueueTotals) -> u64;
-        let totals: [(&str, &str, Total); 5] = [
+        let totals: [(&str, &str, Total); 6] = [
             ("usher_queue_sent_total", "Messages stored by sends.", |totals| totals.sent),
             ("usher_queue_deleted_total", "Messages deleted by consumers.", |totals| {
                 totals.deleted
             }),
+            ("usher_queue_failed_total", "Deliveries that failed or timed out.", |totals| {
+                totals.failed
+            }),
             ("usher_queue_expired_total", "Messages dropped by retention.", |totals| {
                 totals.expired
             }),
-            ("usher_queue_dead_lettered_total", "Messages that ran out of deliveries.", |totals| {
+            ("usher_queue_dead_lettered_total", "Messages that became dead letters.", |totals| {
                 totals.dead_lettered
             }),
             ("usher_queue_damaged_total", "Messages set aside as damaged.", |totals| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use usher_domain::{
     AtMost, Result,
     limits::{BATCH_ITEMS, MaxMessages, VisibilitySeconds, WaitSeconds},
-    queues::{DeduplicationId, Delivery, Dialect},
+    queues::{DeduplicationId, Delivery, Dialect, FailureReason},
 };
 use usher_storage::queues::Receive;
 use utoipa::ToSchema;
@@ -53,8 +53,12 @@ pub struct ReceiveMessages {
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Received {
     messages: Vec<Delivery>,
+    /// How long the messages are hidden, if there are any. Extend it to hold them for longer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    visibility_timeout_seconds: Option<u64>,
     /// A result for each receipt in `delete`.
     #[serde(skip_serializing_if = "Option::is_none")]
     deleted: Option<Vec<ReceiptResult>>,
@@ -83,8 +87,9 @@ pub async fn receive_messages(
     let (outcomes, leased) =
         queue.delete_and_receive(request.delete.iter().flat_map(texts), &receive).await?;
     let deleted = request.delete.is_some().then(|| results_of(outcomes));
+    let visibility_timeout_seconds = leased.timeout().map(|timeout| timeout.as_secs());
     let messages = caller.state.keyring.deliver(&caller.grant, leased, &caller.request).await?;
-    let reply = bulk_json(&Received { messages, deleted })?;
+    let reply = bulk_json(&Received { messages, visibility_timeout_seconds, deleted })?;
     Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
 }
 
@@ -139,5 +144,57 @@ pub async fn change_visibility(
     let timeout = request.visibility_timeout_seconds;
     let changes = texts(&request.receipt_handles).map(|handle| (handle, timeout));
     let outcomes = queue.change_visibility(changes, Dialect::Rest).await?;
+    Ok(Json(ReceiptResults { results: results_of(outcomes) }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct FailMessages {
+    #[schema(value_type = Vec<String>, max_items = 100)]
+    receipt_handles: Handles,
+    reason: Option<FailureReason>,
+    /// `true` by default. With `false`, the messages are dead letters at once.
+    retry: Option<bool>,
+}
+
+/// Report that received messages failed
+///
+/// Each gains `lastError`, and is delivered again after the queue's `retryBackoff`, unless that was
+/// its last delivery.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/messages/fail", tag = "Messages",
+    request_body = FailMessages,
+    responses((status = 200, description = "A result for each, in order.", body = ReceiptResults)))]
+pub async fn fail_messages(
+    caller: Caller<may::Receive>,
+    body: Body<FailMessages>,
+) -> ApiResult<Json<ReceiptResults>> {
+    Quiet::mark(&caller.request);
+    let (queue, FailMessages { receipt_handles, reason, retry }) =
+        (caller.queue()?, body.read().await?);
+    let outcomes =
+        queue.fail(texts(&receipt_handles), reason.as_ref(), retry.unwrap_or(true)).await?;
+    Ok(Json(ReceiptResults { results: results_of(outcomes) }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ReleaseMessages {
+    #[schema(value_type = Vec<String>, max_items = 100)]
+    receipt_handles: Handles,
+}
+
+/// Give back received messages that were not begun
+///
+/// They are ready at once, and the delivery does not count toward `maxReceiveCount`.
+#[utoipa::path(post, path = "/api/v1/queues/{queueName}/messages/release", tag = "Messages",
+    request_body = ReleaseMessages,
+    responses((status = 200, description = "A result for each, in order.", body = ReceiptResults)))]
+pub async fn release_messages(
+    caller: Caller<may::Receive>,
+    body: Body<ReleaseMessages>,
+) -> ApiResult<Json<ReceiptResults>> {
+    Quiet::mark(&caller.request);
+    let (queue, request) = (caller.queue()?, body.read().await?);
+    let outcomes = queue.release(texts(&request.receipt_handles)).await?;
     Ok(Json(ReceiptResults { results: results_of(outcomes) }))
 }

@@ -23,6 +23,8 @@ use utoipa::OpenApi;
     consume::receive_messages,
     consume::delete_messages,
     consume::change_visibility,
+    consume::fail_messages,
+    consume::release_messages,
     complete::complete_message,
     inspect::peek_messages,
     inspect::cancel_message,
@@ -38,6 +40,8 @@ pub fn routes(routes: &mut ServiceConfig) {
         .service(web::resource("/messages/batch").post(send::send_message_batch))
         .service(web::resource("/messages/complete").post(complete::complete_message))
         .service(web::resource("/messages/visibility").post(consume::change_visibility))
+        .service(web::resource("/messages/fail").post(consume::fail_messages))
+        .service(web::resource("/messages/release").post(consume::release_messages))
         .service(web::resource("/messages/{messageId}").delete(inspect::cancel_message))
         .service(web::resource("/redrive").post(inspect::redrive_dead_letters))
         .service(web::resource("/purge").post(manage::purge_queue))

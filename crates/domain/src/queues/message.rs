@@ -6,7 +6,11 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{DeduplicationId, GroupId, MessageAttributes, QueueName, QueueSettings};
-use crate::{Error, ErrorKind, Result, limits::DelaySeconds};
+use crate::{
+    Error, ErrorKind, Result,
+    limits::{DelaySeconds, REASON_BYTES},
+    values::checked_text,
+};
 
 #[derive(Debug, Clone)]
 pub struct NewMessage {
@@ -109,6 +113,8 @@ pub struct Message {
     /// On a dead letter, the queue that it came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_queue: Option<QueueName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<LastError>,
     /// Its stored bytes are damaged, so its body and attributes are left empty. Only a peek shows
     /// such a message; it is never delivered.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -116,6 +122,20 @@ pub struct Message {
     pub damaged: bool,
     #[serde(skip)]
     pub trace_header: Option<String>,
+}
+
+checked_text! {
+    /// Any text, up to 4 KiB.
+    #[schema(max_length = 4096, examples("the card was declined"))]
+    FailureReason, "must be at most 4,096 bytes", |text| text.len() <= REASON_BYTES
+}
+
+/// The latest delivery that ended in `fail` or a timeout.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct LastError {
+    pub reason: String,
+    #[serde(serialize_with = "write_time")]
+    pub at: DateTime<Utc>,
 }
 
 /// The same text as chrono's own serializer gives, but in one piece, which is much quicker to escape.

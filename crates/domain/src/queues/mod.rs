@@ -8,7 +8,10 @@ mod names;
 mod settings;
 
 pub use attributes::{AttributeChanges, QueueAttributes, RetryBackoff};
-pub use message::{Delivery, Message, MessageState, NewMessage, Sent, SequenceNumber, Timing};
+pub use message::{
+    Delivery, FailureReason, LastError, Message, MessageState, NewMessage, Sent, SequenceNumber,
+    Timing,
+};
 pub use message_attributes::{AttributeValue, MessageAttributes, is_sqs_char};
 pub use move_task::{MoveStatus, MoveTask};
 pub use names::{DeadLetterTarget, DeduplicationId, GroupId, QueueArn, QueueName};

@@ -41,6 +41,8 @@ pub struct Lane {
 pub struct QueueTotals {
     pub sent: u64,
     pub deleted: u64,
+    /// Deliveries that ended in `fail` or a timeout.
+    pub failed: u64,
     /// Dropped by retention.
     pub expired: u64,
     pub dead_lettered: u64,

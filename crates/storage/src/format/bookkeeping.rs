@@ -154,6 +154,7 @@ layout! {
         pub forgotten: u64,
         pub sent: u64,
         pub deleted: u64,
+        pub failed: u64,
         pub expired: u64,
         pub dead_lettered: u64,
         pub damaged: u64,

@@ -33,13 +33,40 @@ layout! {
         pub first_received_at: u64,
         pub received_at: u64,
         pub hidden_until: u64,
-        /// Whether the latest delivery had its timeout changed, or was replayed.
+        /// Whether the latest delivery had its timeout changed, was replayed, or was failed.
         pub adjusted: u8,
         /// Its position in its group.
         pub sequence: u64,
         pub group: String,
         /// The queue that dead-lettered it.
         pub source: String,
+        /// A [`StoredError`], or empty. Its length counts toward the queue's bytes.
+        pub last_error: Vec<u8>,
+    }
+}
+
+layout! {
+    /// Why a delivery failed.
+    pub struct StoredError {
+        pub at: u64,
+        pub cause: u8,
+        pub reason: Vec<u8>,
+    }
+}
+
+impl StoredError {
+    /// The causes. Only the first has a `reason`, and `queues/lua/lib/failure.lua` writes the second.
+    pub const REPORTED: u8 = 0;
+    const TIMED_OUT: u8 = 1;
+    pub const REASON_DROPPED: u8 = 2;
+
+    pub fn explain(&self) -> String {
+        match self.cause {
+            Self::TIMED_OUT => "the visibility timeout ended".into(),
+            Self::REASON_DROPPED => "the reason was not kept, because the tenant was full".into(),
+            _ if self.reason.is_empty() => "the consumer gave no reason".into(),
+            _ => String::from_utf8_lossy(&self.reason).into_owned(),
+        }
     }
 }
 
@@ -66,6 +93,11 @@ impl Envelope {
     pub fn listed(entry: &ReadyEntry, index: u8) -> Self {
         let id = address(entry.chunk, index);
         Self { id, address: id, sent_at: entry.sent_at, due_at: entry.due_at, ..Self::default() }
+    }
+
+    /// About what it takes in a reply.
+    pub fn reply_bytes(&self) -> usize {
+        self.size as usize + self.last_error.len()
     }
 
     pub fn is_hidden(&self) -> bool {

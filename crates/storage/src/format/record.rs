@@ -8,12 +8,17 @@ use usher_domain::{
     Result,
     limits::DelaySeconds,
     queues::{
-        DeduplicationId, GroupId, Message, MessageAttributes, NewMessage, SequenceNumber, Timing,
+        DeduplicationId, GroupId, LastError, Message, MessageAttributes, NewMessage,
+        SequenceNumber, Timing,
     },
     topics::Publication,
 };
 
-use super::{chunk::Unreadable, envelope::Envelope};
+use super::{
+    chunk::Unreadable,
+    envelope::{Envelope, StoredError},
+    layout::Layout,
+};
 use crate::redis::reply::to_json;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -150,6 +155,8 @@ fn join(envelope: &Envelope, extras: Extras, body: &str, is_fifo: bool) -> Messa
         deduplication_id,
         sequence_number: is_fifo.then_some(SequenceNumber(envelope.sequence)),
         source_queue,
+        last_error: StoredError::unpack(&envelope.last_error)
+            .map(|error| LastError { reason: error.explain(), at: time(error.at) }),
         damaged: false,
         trace_header: extras.trace_header,
     }

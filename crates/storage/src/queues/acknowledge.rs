@@ -1,4 +1,4 @@
-//! What a consumer does with receipts: delete, or change the visibility timeout.
+//! What a consumer does with receipts: delete, release, or change the visibility timeout.
 
 use usher_domain::{Error, Result, limits::VisibilitySeconds, queues::Dialect};
 
@@ -47,7 +47,7 @@ impl QueueStore {
         handles: impl IntoIterator<Item = &str>,
         dialect: Dialect,
     ) -> Result<Vec<Result<()>>> {
-        let (verdicts, deletes) = self.open_to_delete(handles, dialect);
+        let (verdicts, deletes) = self.open_all(handles, dialect);
         // This runs even with no genuine receipt, so that a missing queue is reported as such.
         let call = ConsumeCall { deletes, receive: None };
         let consumed = self.submit_consume(call).await?;
@@ -66,7 +66,19 @@ impl QueueStore {
         Ok(verdicts.with_outcomes(&outcomes))
     }
 
-    pub(super) fn open_to_delete<'a>(
+    /// Makes messages ready again, and takes their deliveries off their counts. Gives an outcome for
+    /// each receipt, in order.
+    pub async fn release(
+        &self,
+        handles: impl IntoIterator<Item = &str>,
+    ) -> Result<Vec<Result<()>>> {
+        let (verdicts, receipts) = self.open_all(handles, Dialect::Rest);
+        let receipts = SortedReceipts::of(&receipts);
+        let refusals = self.run(script!("lua/release.lua"), vec![receipts.argument()]).await?;
+        Ok(verdicts.with_outcomes(&receipts.outcomes(refusals)?))
+    }
+
+    pub(super) fn open_all<'a>(
         &self,
         handles: impl IntoIterator<Item = &'a str>,
         dialect: Dialect,

@@ -51,17 +51,17 @@ impl Leased {
         self.envelopes.iter().map(|envelope| envelope.address)
     }
 
+    /// The visibility timeout that the messages were given, if there are any.
+    pub fn timeout(&self) -> Option<Duration> {
+        let first = self.envelopes.first()?;
+        Some(Duration::from_millis(first.hidden_until.saturating_sub(first.received_at)))
+    }
+
     /// Once the lease has ended, giving the messages back no longer undoes the delivery.
     pub(super) fn deadline_to_fill(&self) -> Instant {
-        const WITH_NO_TIMEOUT: u64 = 20_000;
-        let lease = self
-            .envelopes
-            .first()
-            .map(|first| first.hidden_until.saturating_sub(first.received_at));
+        const WITH_NO_TIMEOUT: Duration = Duration::from_secs(20);
         Instant::now()
-            + Duration::from_millis(
-                lease.filter(|millis| *millis > 0).unwrap_or(WITH_NO_TIMEOUT) / 2,
-            )
+            + self.timeout().filter(|lease| !lease.is_zero()).unwrap_or(WITH_NO_TIMEOUT) / 2
     }
 
     pub(super) fn count(&self) -> usize {

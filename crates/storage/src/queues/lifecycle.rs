@@ -90,7 +90,7 @@ impl QueueStore {
     fn without_messages(&self, basics: Reply) -> Result<Queue> {
         let [settings, created_at, modified_at, counts] = basics.fields()?;
         let counts: Counts = counts.unpack()?;
-        let Counts { sent, deleted, expired, dead_lettered, damaged, .. } = counts;
+        let Counts { sent, deleted, failed, expired, dead_lettered, damaged, .. } = counts;
         let (stored_bytes, spilled_bytes) = (counts.stored_bytes(), counts.spilled_bytes());
         Ok(Queue {
             name: self.name.clone(),
@@ -98,7 +98,7 @@ impl QueueStore {
             created_at: created_at.time()?,
             modified_at: modified_at.time()?,
             stats: QueueStats { stored_bytes, spilled_bytes, ..QueueStats::default() },
-            totals: QueueTotals { sent, deleted, expired, dead_lettered, damaged },
+            totals: QueueTotals { sent, deleted, failed, expired, dead_lettered, damaged },
             outbox: Vec::new(),
         })
     }

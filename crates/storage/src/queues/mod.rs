@@ -6,6 +6,7 @@ mod arrival;
 mod catalog;
 mod complete;
 mod consume;
+mod fail;
 mod intake;
 mod leased;
 mod lifecycle;
@@ -29,6 +30,7 @@ pub use self::{
 pub(crate) use self::{
     complete::{Completion, Departure},
     consume::Receiver,
+    fail::Failure,
     intake::{Answer, Handling},
     lifecycle::{RACE_ATTEMPTS, contended},
     receipt::ReceiptRange,
@@ -56,6 +58,7 @@ pub(crate) struct Shared {
     consumers: Coalescer<consume::ConsumeCall>,
     completions: Coalescer<complete::CompleteCall>,
     visibility_changes: Coalescer<acknowledge::VisibilityCall>,
+    failures: Coalescer<fail::FailCall>,
     carriers: Coalescer<CarryCall>,
     pagers: Coalescer<PageInCall>,
     chunks: ChunkCache,
@@ -70,6 +73,7 @@ impl Shared {
             consumers: Coalescer::default(),
             completions: Coalescer::default(),
             visibility_changes: Coalescer::default(),
+            failures: Coalescer::default(),
             carriers: Coalescer::default(),
             pagers: Coalescer::default(),
             chunks: ChunkCache::default(),

@@ -43,6 +43,24 @@ struct Message {
     inherited: u32,
     source: Option<usize>,
     receipt: Option<String>,
+    /// Whether the delivery of that receipt was failed.
+    is_failed: bool,
+    last_error: Option<Reason>,
+}
+
+/// `None` is a timeout.
+type Reason = Option<String>;
+
+impl Message {
+    fn reason(&self) -> Option<&str> {
+        let reason = self.last_error.as_ref()?;
+        Some(reason.as_deref().unwrap_or("the visibility timeout ended"))
+    }
+
+    fn counted_bytes(&self) -> usize {
+        let error_bytes = |reason: &Reason| 9 + reason.as_ref().map_or(0, String::len);
+        self.body.len() + 4 + 160 + self.last_error.as_ref().map_or(0, error_bytes)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -114,7 +132,7 @@ impl Model<'_> {
             match message.state {
                 _ if message.queue != queue => return true,
                 State::InFlight { until } if until <= now && until < expiry => {
-                    message.state = rules.after_lease(message);
+                    (message.state, message.last_error) = (rules.after_lease(message), Some(None));
                     has_buried |= message.state == State::Dead;
                 }
                 State::Delayed if message.due_at <= now => message.state = State::Ready,
@@ -157,6 +175,8 @@ impl Model<'_> {
                 inherited: 0,
                 source: None,
                 receipt: None,
+                is_failed: false,
+                last_error: None,
             });
         }
     }
@@ -220,10 +240,11 @@ impl Model<'_> {
             }
             let delivery = deliveries.next().expect("too few were delivered");
             (message.state, message.is_untouched) = (State::InFlight { until }, false);
-            message.receives += 1;
+            (message.receives, message.is_failed) = (message.receives + 1, false);
             let got = &delivery.message;
             assert_eq!((got.message_id, got.receive_count), (message.id, message.receives));
             assert_eq!(got.message_body, message.body);
+            assert_eq!(got.last_error.as_ref().map(|error| &*error.reason), message.reason());
             message.receipt = Some(delivery.receipt_handle.clone());
             held.push((message.id, delivery.receipt_handle));
         }
@@ -234,26 +255,69 @@ impl Model<'_> {
         }
     }
 
+    /// The message of a receipt, if its consumer may still say when it is next delivered.
+    fn held(
+        &mut self,
+        queue: usize,
+        (id, receipt): &(Uuid, String),
+        dialect: Dialect,
+    ) -> Result<&mut Message, ErrorKind> {
+        let message = self.of(queue).find(|one| one.id == *id && one.state != State::Dead);
+        let message = message.ok_or(ErrorKind::MessageNotFound)?;
+        let is_honoured = dialect == Dialect::Sqs || message.receipt.as_ref() == Some(receipt);
+        if is_honoured && !message.is_failed { Ok(message) } else { Err(ErrorKind::StaleReceipt) }
+    }
+
     async fn change_visibility(&mut self, queue: usize) {
         let (picks, dialect) = (self.pick_receipts(queue), self.dialect());
         let (timeout, rules, now) =
             (*[0, 0, 30].choose(&mut self.random).unwrap(), self.rules[queue], self.now);
         let changes = handles(&picks).map(|handle| (handle, seconds(timeout)));
         let outcomes = self.queues[queue].change_visibility(changes, dialect).await.unwrap();
-        let change = |(id, receipt): &(Uuid, String)| {
-            let Some(message) =
-                self.of(queue).find(|one| one.id == *id && one.state != State::Dead)
-            else {
-                return Some(ErrorKind::MessageNotFound);
-            };
-            if dialect == Dialect::Rest && message.receipt.as_ref() != Some(receipt) {
-                return Some(ErrorKind::StaleReceipt);
-            }
+        let change = |pick| {
             let hidden = State::InFlight { until: now + timeout };
-            message.state = if timeout == 0 { rules.after_lease(message) } else { hidden };
-            None
+            let held = self.held(queue, pick, dialect);
+            held.map(|one| one.state = if timeout == 0 { rules.after_lease(one) } else { hidden })
+                .err()
         };
         assert_eq!(kinds(outcomes), picks.iter().map(change).collect::<Vec<_>>());
+    }
+
+    async fn release(&mut self, queue: usize) {
+        let picks = self.pick_receipts(queue);
+        let outcomes = self.queues[queue].release(handles(&picks)).await.unwrap();
+        let release = |pick| {
+            let undo = |one: &mut Message| {
+                (one.state, one.receives, one.receipt) = (State::Ready, one.receives - 1, None)
+            };
+            self.held(queue, pick, Dialect::Rest).map(undo).err()
+        };
+        assert_eq!(kinds(outcomes), picks.iter().map(release).collect::<Vec<_>>());
+    }
+
+    async fn fail(&mut self, queue: usize) {
+        let (picks, retry) = (self.pick_receipts(queue), self.random.random_bool(0.8));
+        let (reason, rules) = ("!".repeat(self.random.random_range(1..=4096)), self.rules[queue]);
+        let given = reason.parse().unwrap();
+        let outcomes = self.queues[queue].fail(handles(&picks), Some(&given), retry).await.unwrap();
+        let mut has_buried = false;
+        let fail = |pick: &(Uuid, String)| {
+            let is_it = |one: &mut Message| one.receipt.as_ref() == Some(&pick.1);
+            if self.of(queue).any(|one| is_it(one) && one.is_failed && one.state != State::Dead) {
+                return None;
+            }
+            let fail = |one: &mut Message| {
+                let dies = !retry || rules.is_exhausted(one);
+                one.state = if dies { State::Dead } else { State::Ready };
+                (one.is_failed, one.last_error) = (true, Some(Some(reason.clone())));
+                has_buried |= dies;
+            };
+            self.held(queue, pick, Dialect::Rest).map(fail).err()
+        };
+        assert_eq!(kinds(outcomes), picks.iter().map(fail).collect::<Vec<_>>());
+        if has_buried {
+            self.forward(queue);
+        }
     }
 
     async fn cancel(&mut self) {
@@ -270,13 +334,15 @@ impl Model<'_> {
 
     async fn redrive(&mut self, queue: usize) {
         // A redrive reads each source, as making a queue reads its target.
-        for source in Vec::from_iter(self.of(queue).filter_map(|message| message.source)) {
+        let live = self.of(queue).filter(|message| message.state != State::Dead);
+        for source in Vec::from_iter(live.filter_map(|message| message.source)) {
             self.catch_up(source);
         }
         let (now, mut count) = (self.now, 0);
         for message in self.of(queue).filter(|one| one.state == State::Dead || one.source.is_some())
         {
-            message.queue = message.source.take().unwrap_or(queue);
+            let source = message.source.take().filter(|_| message.state != State::Dead);
+            message.queue = source.unwrap_or(queue);
             (message.state, message.due_at, message.receipt) = (State::Ready, now, None);
             (message.receives, message.inherited, count) = (0, 0, count + 1);
         }
@@ -341,8 +407,7 @@ impl Model<'_> {
     }
 
     async fn compare_bytes(&self) {
-        let bytes = self.messages.iter().map(|message| message.body.len() as u64 + 4 + 160);
-        let mut bytes = bytes.sum::<u64>();
+        let mut bytes = self.messages.iter().map(Message::counted_bytes).sum::<usize>() as u64;
         for queue in &self.queues {
             bytes += self.store.index_bytes(queue).await;
         }
@@ -370,7 +435,9 @@ impl Model<'_> {
             30..60 if self.spills && self.messages.len() < 120 => self.send(queue).await,
             0..80 => self.receive(queue).await,
             80..105 => self.delete(queue).await,
-            105..125 => self.change_visibility(queue).await,
+            105..115 => self.change_visibility(queue).await,
+            115..122 => self.fail(queue).await,
+            122..125 => self.release(queue).await,
             125..140 => self.cancel().await,
             140..155 => {
                 let seconds = *[1, 4, 11, 40].choose(&mut self.random).unwrap();

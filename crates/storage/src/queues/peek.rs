@@ -105,11 +105,8 @@ impl QueueStore {
         drop(turn);
         let envelopes: Vec<Envelope> = envelopes.rows(|[envelope]| envelope.unpack())?;
         let page = page.present().map(Reply::unpack::<PageEntry>).transpose()?;
-        let sizes = envelopes
-            .iter()
-            .map(|envelope| envelope.size)
-            .chain(page.as_ref().map(|page| page.length));
-        let bytes = sizes.sum::<u32>() as usize;
+        let sizes = envelopes.iter().map(Envelope::reply_bytes);
+        let bytes: usize = sizes.chain(page.as_ref().map(|page| page.length as usize)).sum();
         self.tenant.begin_work(bytes / BYTES_PER_REQUEST).await?;
         *room = self.tenant.room_for(bytes).await?;
         let next = next.present().map(|next| -> Result<_> {

@@ -38,10 +38,9 @@ impl Receipt {
         claim.and_then(|claim| Self::unpack(&claim)).ok_or_else(invalid)
     }
 
-    /// `timeout` is in milliseconds, and matters only to a change of visibility.
-    pub fn presented(self, dialect: Dialect, timeout: u32) -> ReceiptRange {
+    pub fn presented(self, dialect: Dialect, argument: u32) -> ReceiptRange {
         let (Self { generation, id, lease }, is_sqs) = (self, dialect == Dialect::Sqs);
-        ReceiptRange { generation, first: id, count: 1, number: 0, lease, is_sqs, timeout }
+        ReceiptRange { generation, first: id, count: 1, number: 0, lease, is_sqs, argument }
     }
 }
 
@@ -59,7 +58,8 @@ layout! {
         pub number: u16,
         pub lease: Token,
         pub is_sqs: bool,
-        pub timeout: u32,
+        /// The new timeout in milliseconds, or the number of a failure, for the scripts that need one.
+        pub argument: u32,
     }
 }
 
@@ -69,7 +69,7 @@ impl ReceiptRange {
             (split_address(self.first), split_address(next.first));
         (chunk, u16::from(first) + self.count) == (next_chunk, next_first.into())
             && (self.generation, self.lease) == (next.generation, next.lease)
-            && (self.is_sqs, self.timeout) == (next.is_sqs, next.timeout)
+            && (self.is_sqs, self.argument) == (next.is_sqs, next.argument)
     }
 }
 
@@ -116,6 +116,7 @@ impl SortedReceipts {
 pub struct Outcome(pub u8);
 
 pub const NO_ROOM: u8 = 5;
+pub const NOT_REACHED: u8 = 6;
 
 impl Outcome {
     pub fn result(self) -> Result<()> {

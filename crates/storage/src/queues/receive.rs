@@ -23,8 +23,9 @@ const PERSISTENCE: Duration = Duration::from_secs(2);
 const PAGING_PERSISTENCE: Duration = Duration::from_secs(5);
 /// About what an attempt id counts as, besides the ids of its messages.
 const ATTEMPT_BYTES: u64 = 450;
-/// On SQS, a message that a receive dead-letters is in the target when that receive returns.
-const DEAD_LETTER_WAIT: Duration = Duration::from_secs(1);
+/// A message that a `fail`, or a receive on SQS, dead-letters is in the target when that call returns,
+/// unless it takes longer than this.
+pub(super) const DEAD_LETTER_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 pub struct Receive {
@@ -62,7 +63,7 @@ impl QueueStore {
         request: &Receive,
     ) -> Result<(Vec<Result<()>>, Leased)> {
         let started = Instant::now();
-        let (verdicts, mut deletes) = self.open_to_delete(handles, request.dialect);
+        let (verdicts, mut deletes) = self.open_all(handles, request.dialect);
         let waiter = self.store().0.parking.park(self.address());
         let (mut generation, mut counted_wait, mut deleted) = (None, None, None);
         let leased = loop {

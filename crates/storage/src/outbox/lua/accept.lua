@@ -38,8 +38,9 @@ local function adopt(message)
     dead.reset_deliveries(message)
   end
   if reason == outbox.MOVED then
-    message.id, message.sent_at = message.address, clock.now
+    message.id, message.sent_at, message.last_error = message.address, clock.now, ''
   end
+  marks.count(marks.ENVELOPED, 0, #message.last_error)
 end
 
 local function take_in(messages, chunks)

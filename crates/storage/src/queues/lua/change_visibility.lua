@@ -18,27 +18,20 @@ end
 local SQS_LONGEST_LEASE = 12 * 60 * 60 * 1000
 local now, fifo = clock.now, queue.rules.fifo
 
-local function refusal(receipt)
-  local message, range = receipt.message, receipt.range
-  if not message then
-    return receipts.GONE
-  -- Once a FIFO lease has ended, the group may have passed to another consumer.
-  elseif not receipts.is_honoured(receipt, message) or (fifo and not receipts.is_live(receipt, message)) then
-    return receipts.STALE
-  -- SQS counts in whole seconds, so the longest timeout is allowed straight after a receive.
-  elseif range.is_sqs == 1 and now + range.timeout - message.received_at >= SQS_LONGEST_LEASE + 1000 then
-    return receipts.TOO_LONG
-  end
+-- SQS counts in whole seconds, so the longest timeout is allowed straight after a receive.
+local function is_too_long(range, message)
+  return range.is_sqs == 1 and now + range.argument - message.received_at >= SQS_LONGEST_LEASE + 1000
 end
 
 -- Of two timeouts for one message, the later call's stands.
 local changed, is_changed = {}, {}
 for _, receipt in ipairs(receipts.read(ARGV[1])) do
-  local message, reason = receipt.message, refusal(receipt)
+  local message = receipt.message
+  local reason = receipts.why_not_held(receipt) or (is_too_long(receipt.range, message) and receipts.TOO_LONG)
   if reason then
     receipts.refuse(receipt, reason)
   else
-    message.hidden_until, message.adjusted = now + receipt.range.timeout, envelope.TIMEOUT_CHANGED
+    message.hidden_until, message.adjusted = now + receipt.range.argument, envelope.TIMEOUT_CHANGED
     changed[#changed + 1], is_changed[message] = not is_changed[message] and message or nil, true
   end
 end

@@ -17,7 +17,9 @@ end
 local address, counts = queue.rules.address, queue.counts
 purge.live()
 purge.dead()
-counts.sent, counts.deleted, counts.expired, counts.dead_lettered, counts.damaged = 0, 0, 0, 0, 0
+for _, total in ipairs({ 'sent', 'deleted', 'failed', 'expired', 'dead_lettered', 'damaged' }) do
+  counts[total] = 0
+end
 queue.save()
 
 usage.count_settings(keys.usage, keys.meta, nil)

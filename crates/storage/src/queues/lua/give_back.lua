@@ -16,10 +16,7 @@ local messages = {}
 for _, message in ipairs(receipts.still_leased(ARGV[1])) do
   -- A retry of the same attempt may hold the lease by now.
   if message.adjusted == 0 then
-    message.lease, message.receives = envelope.NO_LEASE, message.receives - 1
-    if message.receives == 0 then
-      message.first_received_at = 0
-    end
+    envelope.undo_delivery(message)
     messages[#messages + 1] = message
   end
 end

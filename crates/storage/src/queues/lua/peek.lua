@@ -32,7 +32,7 @@ local state, limit, last_id = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local function fill_page(candidates)
   local page, bytes = {}, 0
   for i, message in ipairs(candidates) do
-    bytes = bytes + message.size
+    bytes = bytes + message.size + #message.last_error
     if i > limit or (i > 1 and bytes > queue.BYTES_PER_SCRIPT) then
       break
     end

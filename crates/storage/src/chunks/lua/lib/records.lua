@@ -27,6 +27,18 @@ function records.admit(manifest)
   maps.touch(maps.uniform(manifest, marks.ENVELOPED))
 end
 
+-- A message's last error counts wherever its record does.
+local function recount_errors(messages, first, last, was, mark)
+  local bytes = 0
+  for i = first, last do
+    bytes = bytes + #messages[i].last_error
+  end
+  if bytes > 0 then
+    marks.count(string.char(was), 0, -bytes)
+    marks.count(mark, 0, bytes)
+  end
+end
+
 function records.mark(messages, mark)
   local chunks, must_keep = {}, mark == marks.DEAD or mark == marks.LEAVING
   for i = 1, #messages do
@@ -37,7 +49,7 @@ function records.mark(messages, mark)
   while i <= #messages do
     local map = maps.known[chunks[i]]
     local from = maps.position(map, byte(messages[i].address, -1))
-    local to, was = from, byte(map.marks, from)
+    local first, to, was = i, from, byte(map.marks, from)
     -- Neighbours are marked together.
     while chunks[i + 1] == chunks[i]
       and byte(messages[i + 1].address, -1) == byte(map.indexes, to + 1)
@@ -48,6 +60,7 @@ function records.mark(messages, mark)
       require('chunks.kept').keep(map)
     end
     maps.mark(map, from, to, mark)
+    recount_errors(messages, first, i, was, mark)
     i = i + 1
   end
 end

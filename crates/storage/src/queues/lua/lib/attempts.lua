@@ -25,7 +25,7 @@ end
 local function replay(caller, attempt)
   local messages, size = envelope.load(keys.envelopes, attempt.ids), 0
   for _, message in ipairs(messages) do
-    if message.lease ~= attempt.lease or message.adjusted == envelope.TIMEOUT_CHANGED then
+    if message.lease ~= attempt.lease or (message.adjusted ~= 0 and message.adjusted ~= envelope.REPLAYED) then
       return false
     end
     message.hidden_until, message.adjusted = clock.now + caller.timeout, envelope.REPLAYED

@@ -8,6 +8,7 @@ local envelope = {
   -- What `adjusted` may say of a delivery.
   TIMEOUT_CHANGED = 1,
   REPLAYED = 2, -- given again, to a retry of the same attempt
+  FAILED = 3,
 
   -- Where a message is. In the first two places it has no stored envelope.
   LISTED = 'L',
@@ -40,6 +41,7 @@ function envelope.listed(id, size, sent_at, due_at)
     sequence = 0,
     group = '',
     source = '',
+    last_error = '',
   }
 end
 
@@ -63,6 +65,14 @@ function envelope.load(hash, ids)
     end
   end
   return messages, by_id
+end
+
+-- Makes a message as it was before its latest delivery.
+function envelope.undo_delivery(message)
+  message.lease, message.receives = envelope.NO_LEASE, message.receives - 1
+  if message.receives == 0 then
+    message.first_received_at = 0
+  end
 end
 
 function envelope.pack_each(messages)

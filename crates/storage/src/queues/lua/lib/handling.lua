@@ -71,7 +71,7 @@ return function(packed, manifests)
   for i, handling in ipairs(handlings) do
     local earlier = handling.for_queue and (notes[handling.for_queue] or notes[handling.for_group])
     if earlier or handling.repeats_only == 1 then
-      dropped[#dropped + 1] = { address = handling.id }
+      dropped[#dropped + 1] = { address = handling.id, last_error = '' }
       answers[i] = earlier or answer_layout.pack({ id = NO_ID, sequence = 0 })
     else
       answers[i] = answer_layout.pack(accept(handling, waiting, delayed))

@@ -11,6 +11,7 @@ local receipts = {
   GONE = 3,
   TOO_LONG = 4,
   NO_ROOM = 5,
+  NOT_REACHED = 6, -- the script ran out of its allowance
 
   -- For the reply, in pairs: a refused receipt's number, from 0, and why.
   refusals = {},
@@ -65,6 +66,19 @@ function receipts.is_honoured(receipt, message)
     return not queue.rules.fifo or receipts.is_live(receipt, message)
   end
   return message.lease == receipt.range.lease
+end
+
+-- Why the receipt's consumer may no longer say when its message is next delivered, if it may not.
+function receipts.why_not_held(receipt)
+  local message = receipt.message
+  if not message then
+    return receipts.GONE
+  elseif not receipts.is_honoured(receipt, message) or message.adjusted == envelope.FAILED then
+    return receipts.STALE
+  -- Once a FIFO lease has ended, the group may have passed to another consumer.
+  elseif queue.rules.fifo and not receipts.is_live(receipt, message) then
+    return receipts.STALE
+  end
 end
 
 -- The messages that are still under the leases of these receipts.

@@ -27,7 +27,7 @@ local function sift(candidates)
         break
       end
       exhausted[#exhausted + 1], passed_over = item, passed_over + 1
-    elseif queue.afford(item.size) then
+    elseif queue.afford(item.size + (is_span and 0 or #item.last_error)) then
       fit[#fit + 1] = item
     else
       break

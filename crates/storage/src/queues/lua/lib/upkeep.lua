@@ -3,6 +3,7 @@ local clock = require 'clock'
 local dead = require 'queues.dead'
 local envelope = require 'queues.envelope'
 local exhaustion = require 'queues.exhaustion'
+local failure = require 'queues.failure'
 local groups = require 'queues.groups'
 local keys = require 'queues.keys'
 local places = require 'queues.places'
@@ -26,13 +27,6 @@ local function scored_up_to(index, score)
   return (envelope.load(keys.envelopes, ids))
 end
 
-local function backoff(message)
-  if not rules.backoff_initial then
-    return 0
-  end
-  return math.min(rules.backoff_max, rules.backoff_initial * 2 ^ (message.receives - message.inherited - 1))
-end
-
 local function expire(messages)
   places.remove(messages)
   queue.counts.expired = queue.counts.expired + #messages
@@ -48,19 +42,22 @@ end
 local function end_leases(messages)
   local gone, still_leased, exhausted, delayed, waiting = {}, {}, {}, {}, {}
   for _, message in ipairs(messages) do
-    local outcome = waiting
-    if queue.expires_at(message) <= math.min(now, message.hidden_until) then
+    local outcome, ended_at = waiting, message.hidden_until
+    if queue.expires_at(message) <= math.min(now, ended_at) then
       outcome = gone
-    elseif message.hidden_until > now then
+    elseif ended_at > now then
       outcome = still_leased -- it was scored by a retention that has since been raised
     elseif exhaustion.is_dead_before_receive(message) then
       if not records.afford_to_keep(message) then
         break
       end
       outcome = rules.fifo and waiting or exhausted -- see `may_deliver` in groups.lua
-    elseif message.hidden_until + backoff(message) > now then
-      message.hidden_until = message.hidden_until + backoff(message)
+    elseif ended_at + failure.backoff(message) > now then
+      message.hidden_until = ended_at + failure.backoff(message)
       outcome = delayed
+    end
+    if outcome ~= gone and outcome ~= still_leased then
+      failure.record(message, ended_at, failure.TIMED_OUT, '')
     end
     outcome[#outcome + 1] = message
   end
