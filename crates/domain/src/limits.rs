@@ -26,6 +26,9 @@ pub const SUBSCRIPTIONS_PER_TOPIC: usize = 2000;
 /// Of its queues, to anyone's topics.
 pub const SUBSCRIPTIONS_PER_TENANT: usize = 10_000;
 
+/// From about one a day.
+pub const DELIVERIES_PER_SECOND: std::ops::RangeInclusive<f64> = 0.00001..=1_000_000.0;
+
 /// A request body that carries no message.
 pub const REQUEST_BYTES: usize = 256 * KIB;
 
@@ -41,8 +44,10 @@ bounded! {
     DelaySeconds: 0..=31_622_400;
     /// Seconds that a message is kept once it is due, up to ten years.
     RetentionSeconds: 1..=316_224_000;
-    /// Seconds that a message is held back after its visibility timeout ends.
+    /// Seconds that a message is held back after a delivery fails.
     BackoffSeconds: 1..=31_622_400;
+    /// Seconds for which a deduplication id is remembered, up to a week.
+    DeduplicationSeconds: 1..=604_800;
     /// Deliveries after which a message becomes a dead letter.
     MaxReceiveCount: 1..=1000;
     /// Messages of one group that may be in flight at once.

@@ -33,7 +33,7 @@ const FILES: &[(&str, &str)] = files! {
     "topics." in "topics/lua/lib/": "cursors", "intake", "keys", "log";
     "queues." in "queues/lua/lib/": "append", "attempts", "completed", "dead", "delete", "deliveries", "envelope",
         "exhaustion", "failure", "groups", "handling", "incoming", "index_bytes", "intake", "keys", "lease",
-        "memos", "new_run", "places", "purge", "queue", "ranges", "ready", "ready_list", "receipts",
+        "memos", "new_run", "pace", "places", "purge", "queue", "ranges", "ready", "ready_list", "receipts",
         "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep", "whole_runs";
 };
 

@@ -1,9 +1,13 @@
 //! Where calls wait, in the server, until something changes. They hold no Redis connection.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, futures::Notified};
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::{Instant, sleep_until},
+};
+use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Default)]
 pub struct Parking(Mutex<HashMap<String, Subject>>);
@@ -12,6 +16,8 @@ pub struct Parking(Mutex<HashMap<String, Subject>>);
 struct Subject {
     notify: Arc<Notify>,
     parked: usize,
+    /// When a call is next to be woken, and the task that will do it.
+    alarm: Option<(Instant, AbortOnDropHandle<()>)>,
 }
 
 /// A call's interest in a subject, for as long as it lives.
@@ -33,6 +39,21 @@ impl Parking {
     pub fn wake(&self, subject: &str, count: usize) {
         if let Some(subject) = self.0.lock().get(subject) {
             (0..count.min(subject.parked)).for_each(|_| subject.notify.notify_one());
+        }
+    }
+
+    /// Wakes one call after `delay`, unless one is to be woken before then.
+    pub fn wake_after(&self, subject: &str, delay: Duration) {
+        let at = Instant::now() + delay;
+        if let Some(Subject { notify, alarm, .. }) = self.0.lock().get_mut(subject)
+            && alarm.as_ref().is_none_or(|(set_for, task)| task.is_finished() || at < *set_for)
+        {
+            let notify = notify.clone();
+            let task = tokio::spawn(async move {
+                sleep_until(at).await;
+                notify.notify_one();
+            });
+            *alarm = Some((at, AbortOnDropHandle::new(task)));
         }
     }
 

@@ -66,6 +66,7 @@ fn dispatch(store: &Store, hint: &str) -> Option<()> {
     let (number, subject) = rest.split_once(' ')?;
     match kind {
         "wake" => store.0.parking.wake(subject, number.parse().ok()?),
+        "later" => store.0.parking.wake_after(subject, Duration::from_millis(number.parse().ok()?)),
         "claim" => store.0.locks.parked_claims.wake_all(subject),
         "due" => {
             let delay = Duration::from_millis(number.parse().ok()?);

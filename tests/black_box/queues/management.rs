@@ -18,6 +18,7 @@ async fn creating_again_succeeds_only_with_the_attributes_it_has() {
             "visibilityTimeoutSeconds": 30, "maxReceiveCount": 3, "deadLetterTargetArn": null,
             "delaySeconds": 5, "retentionSeconds": null, "contentBasedDeduplication": false,
             "maxInFlightPerGroup": null, "retryBackoff": null, "maxStoredBytes": null,
+        "maxDeliveriesPerSecond": null, "paused": false, "deduplicationWindowSeconds": 300,
         })
     );
     create(json!({"delaySeconds": 6})).await.expect_problem(409, "queue_exists");

@@ -8,4 +8,5 @@ mod long_polls;
 mod management;
 mod messages;
 mod model;
+mod pace;
 mod runs;

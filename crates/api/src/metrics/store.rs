@@ -107,6 +107,11 @@ impl Page {
             "How long messages for another queue have waited without any getting through.",
             &["tenant", "queue"],
         )?;
+        let paused = self.gauge(
+            "usher_queue_paused",
+            "1 while a queue delivers nothing, because it is paused.",
+            &["tenant", "queue"],
+        )?;
         for (tenant, queue) in queues {
             let (tenant, name, stats) = (tenant.as_str(), queue.name.as_str(), queue.stats);
             for (state, count) in [
@@ -122,6 +127,7 @@ impl Page {
                 bytes.with_label_values(&[tenant, name, place]).set(amount as f64);
             }
             age.with_label_values(&[tenant, name]).set(stats.oldest_age_seconds as f64);
+            paused.with_label_values(&[tenant, name]).set(queue.settings.attributes.paused.into());
             let longest = queue.outbox.iter().map(|lane| lane.waiting_seconds).max();
             outbox_wait.with_label_values(&[tenant, name]).set(longest.unwrap_or(0) as f64);
         }

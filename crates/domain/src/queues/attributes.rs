@@ -1,19 +1,52 @@
 //! The settings of a queue that the REST API shows and changes.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::{DeadLetterTarget, QueueName};
 use crate::{
     Error, Result,
     limits::{
-        BackoffSeconds, DelaySeconds, MaxInFlight, MaxReceiveCount, RetentionSeconds,
-        VisibilitySeconds,
+        BackoffSeconds, DELIVERIES_PER_SECOND, DeduplicationSeconds, DelaySeconds, MaxInFlight,
+        MaxReceiveCount, RetentionSeconds, VisibilitySeconds,
     },
     nullable,
 };
 
 const DEFAULT_RECEIVES: MaxReceiveCount = MaxReceiveCount::of::<3>();
+
+impl Default for DeduplicationSeconds {
+    fn default() -> Self {
+        Self::of::<300>()
+    }
+}
+
+/// Deliveries a second, over all consumers. It may be a fraction.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(try_from = "f64")]
+#[schema(minimum = 0.00001, maximum = 1_000_000)]
+pub struct DeliveryRate(f64);
+
+impl TryFrom<f64> for DeliveryRate {
+    type Error = String;
+
+    fn try_from(rate: f64) -> Result<Self, String> {
+        let (least, most) = DELIVERIES_PER_SECOND.into_inner();
+        DELIVERIES_PER_SECOND.contains(&rate).then_some(Self(rate)).ok_or_else(|| {
+            format!("must be from {least} to {most}, or null; `paused` stops deliveries")
+        })
+    }
+}
+
+/// A whole number comes back as it was typed, with no point.
+impl Serialize for DeliveryRate {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        match self.0.fract() {
+            0.0 => output.serialize_u64(self.0 as u64),
+            _ => output.serialize_f64(self.0),
+        }
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,9 +65,13 @@ pub struct QueueAttributes {
     pub retry_backoff: Option<RetryBackoff>,
     /// Past this many `stats.storedBytes`, sends are refused. With `null`, only the tenant's limit applies.
     pub max_stored_bytes: Option<u64>,
+    pub max_deliveries_per_second: Option<DeliveryRate>,
+    /// A paused queue takes sends, and delivers nothing.
+    pub paused: bool,
+    pub deduplication_window_seconds: DeduplicationSeconds,
 }
 
-/// After its visibility timeout, a message waits `initialSeconds`, doubled for each earlier
+/// After a `fail` or a visibility timeout, a message waits `initialSeconds`, doubled for each earlier
 /// delivery, up to `maxSeconds`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -71,6 +108,12 @@ pub struct AttributeChanges {
     #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<u64>)]
     pub max_stored_bytes: Option<Option<u64>>,
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<DeliveryRate>)]
+    pub max_deliveries_per_second: Option<Option<DeliveryRate>>,
+    pub paused: Option<bool>,
+    /// 300 by default. A change applies to the ids that are sent from then on.
+    pub deduplication_window_seconds: Option<DeduplicationSeconds>,
 }
 
 impl QueueAttributes {
@@ -86,6 +129,9 @@ impl QueueAttributes {
             max_in_flight_per_group: None,
             retry_backoff: None,
             max_stored_bytes: None,
+            max_deliveries_per_second: None,
+            paused: false,
+            deduplication_window_seconds: DeduplicationSeconds::default(),
         }
     }
 
@@ -118,6 +164,9 @@ impl QueueAttributes {
         set(&mut self.max_in_flight_per_group, &changes.max_in_flight_per_group);
         set(&mut self.retry_backoff, &changes.retry_backoff);
         set(&mut self.max_stored_bytes, &changes.max_stored_bytes);
+        set(&mut self.max_deliveries_per_second, &changes.max_deliveries_per_second);
+        set(&mut self.paused, &changes.paused);
+        set(&mut self.deduplication_window_seconds, &changes.deduplication_window_seconds);
         Ok(())
     }
 }

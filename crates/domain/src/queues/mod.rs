@@ -7,7 +7,7 @@ mod move_task;
 mod names;
 mod settings;
 
-pub use attributes::{AttributeChanges, QueueAttributes, RetryBackoff};
+pub use attributes::{AttributeChanges, DeliveryRate, QueueAttributes, RetryBackoff};
 pub use message::{
     Delivery, FailureReason, LastError, Message, MessageState, NewMessage, Sent, SequenceNumber,
     Timing,

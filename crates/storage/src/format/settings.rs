@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use usher_domain::{
     Error, Result,
     limits::{
-        AdmitPerMinute, BackoffSeconds, DelaySeconds, MaxInFlight, MaxReceiveCount,
-        RetentionSeconds, RoomSeconds, VisibilitySeconds, Visitors,
+        AdmitPerMinute, BackoffSeconds, DeduplicationSeconds, DelaySeconds, MaxInFlight,
+        MaxReceiveCount, RetentionSeconds, RoomSeconds, VisibilitySeconds, Visitors,
     },
     queues::{
-        DeadLetterTarget, QueueAttributes, QueueName, QueueSettings, RedriveAllowPolicy,
-        RetryBackoff, SqsSettings,
+        DeadLetterTarget, DeliveryRate, QueueAttributes, QueueName, QueueSettings,
+        RedriveAllowPolicy, RetryBackoff, SqsSettings,
     },
     rooms::{Color, Mode, Origin, RoomSettings},
     tenants::{Description, Label, TenantId},
@@ -59,16 +59,17 @@ pub fn decode<T: Stored>(json: &[u8]) -> Result<T> {
     }
 }
 
-/// A field is stored as it is, unless it is among the `#[nested]`, which have forms of their own.
+/// A field is stored as it is, unless it is among the `#[nested]`, which have forms of their own. One that
+/// older settings lack is an `Option`, or ends with `| default`.
 macro_rules! stored_forms {
     ($($type:ident as $form:ident {
-        $($field:ident: $field_type:ty,)*
+        $($field:ident: $field_type:ty $(| $default:ident)?,)*
         $(#[nested] { $($nested:ident: $nested_type:ty,)+ })?
     })+) => {$(
         #[derive(Serialize, Deserialize)]
         #[serde(rename_all = "camelCase")]
         pub struct $form {
-            $($field: $field_type,)*
+            $($(#[serde($default)])? $field: $field_type,)*
             $($($nested: <$nested_type as Stored>::Form,)+)?
         }
 
@@ -120,6 +121,9 @@ stored_forms! {
         content_based_deduplication: bool,
         max_in_flight_per_group: Option<MaxInFlight>,
         max_stored_bytes: Option<u64>,
+        max_deliveries_per_second: Option<DeliveryRate>,
+        paused: bool | default,
+        deduplication_window_seconds: DeduplicationSeconds | default,
         #[nested] {
             retry_backoff: Option<RetryBackoff>,
         }
@@ -209,6 +213,7 @@ mod tests {
                 "deadLetterTargetArn": "arn:aws:sqs:us-east-1:123456789012:failures",
                 "retentionSeconds": 4, "contentBasedDeduplication": true, "maxInFlightPerGroup": 5,
                 "retryBackoff": {"initialSeconds": 6, "maxSeconds": 7}, "maxStoredBytes": 9,
+                "maxDeliveriesPerSecond": 0.5, "paused": true, "deduplicationWindowSeconds": 10,
             },
             "sqs": {
                 "maxMessageBytes": 1024, "receiveWaitSeconds": 8, "deduplicatePerGroup": true,

@@ -14,6 +14,11 @@ function hints.wake_all(subject)
   hints.wake(subject, 1e9)
 end
 
+-- Wakes one of them after `delay` milliseconds, unless one is to be woken before then.
+function hints.wake_later(subject, delay)
+  redis.call('PUBLISH', CHANNEL, string.format('later %d %s', delay, subject))
+end
+
 -- Wakes the call that waits for one claim on a lock, and no other.
 function hints.wake_claim(id, address)
   redis.call('PUBLISH', CHANNEL, 'claim 1 ' .. id .. ' ' .. address)

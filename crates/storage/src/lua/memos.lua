@@ -32,8 +32,8 @@ return function(keys, owner, lifetime)
     return values
   end
 
-  function memos.put_all(names, values)
-    local expires_at = clock.now + lifetime
+  function memos.put_all(names, values, own_lifetime)
+    local expires_at = clock.now + (own_lifetime or lifetime)
     local score, prefix, members, fields = string.format('%d', expires_at), struct.pack('>I6', expires_at), {}, {}
     local bytes = -size_of_all(names, redis.call('HMGET', keys.memos, unpack(names)))
     for i, name in ipairs(names) do

@@ -20,6 +20,8 @@ mod redrive;
 mod rules;
 mod send;
 mod tend;
+#[cfg(test)]
+mod tests;
 
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
 

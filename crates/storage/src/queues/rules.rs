@@ -3,7 +3,8 @@
 use serde::Serialize;
 use usher_domain::{
     Result,
-    queues::{QueueName, QueueSettings},
+    limits::DeduplicationSeconds,
+    queues::{DeliveryRate, QueueName, QueueSettings},
 };
 
 use super::QueueStore;
@@ -32,10 +33,18 @@ struct Rules<'a> {
     backoff_max: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate: Option<DeliveryRate>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    paused: bool,
+    /// Only if it is not the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deduplication_window: Option<u64>,
 }
 
 pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
     let QueueSettings { attributes, sqs } = settings;
+    let window = attributes.deduplication_window_seconds;
     let backoff = attributes.retry_backoff;
     to_json(&Rules {
         address: queue.address(),
@@ -52,5 +61,9 @@ pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
         backoff_initial: backoff.map(|backoff| millis(backoff.initial_seconds.get())),
         backoff_max: backoff.map(|backoff| millis(backoff.max_seconds.get())),
         max_bytes: attributes.max_stored_bytes,
+        rate: attributes.max_deliveries_per_second,
+        paused: attributes.paused,
+        deduplication_window: (window != DeduplicationSeconds::default())
+            .then(|| millis(window.get())),
     })
 }

@@ -22,6 +22,9 @@ redis.call('HSET', keys.meta, 'revision', revision, 'settings', settings, 'rules
 if rules.max_in_flight ~= queue.rules.max_in_flight then
   redis.call('HSET', keys.meta, 'busy_cursor', 0)
 end
+if rules.paused ~= queue.rules.paused or rules.rate ~= queue.rules.rate then
+  queue.rules, queue.wakes = rules, 1
+end
 queue.needs_tending(clock.now)
 queue.save()
 return 1

@@ -20,6 +20,7 @@ end
 local ANY_GENERATION = '\0\0\0\0\0\0\0\0'
 local receipts, token, receivers = ARGV[1], ARGV[2], ARGV[3]
 local counts, rules = queue.counts, queue.rules
+local pace = rules.rate and receivers ~= '' and require 'queues.pace'
 local dead_lettered_before = counts.dead_lettered
 
 -- Deletes by the run where it can, then by the range, then by the message. Returns the refusals.
@@ -51,7 +52,8 @@ local function read_callers()
     caller, at = receiver_layout.unpack(receivers, at)
     local limit, generation = caller.in_flight_limit, caller.generation
     in_flight = in_flight or (limit > 0 and counts.in_runs + redis.call('ZCARD', keys.in_flight))
-    if (generation ~= ANY_GENERATION and generation ~= queue.generation) or (limit > 0 and in_flight >= limit) then
+    local is_foreign = generation ~= ANY_GENERATION and generation ~= queue.generation
+    if is_foreign or rules.paused or (limit > 0 and in_flight >= limit) then
       caller.wanted = 0
     end
     caller.got, caller.timeout = 0, caller.has_timeout == 1 and caller.timeout or rules.visibility
@@ -61,10 +63,10 @@ local function read_callers()
   return callers, wanted, timeout, in_flight or 0
 end
 
--- Sets each caller's `got`, and returns whether more may be ready.
+-- Leases up to `wanted` messages, and sets each caller's `got`. Returns whether more may be ready.
 local function lease(callers, wanted, timeout, has_run_upkeep)
   if rules.fifo then
-    require('queues.attempts')(callers, token)
+    require('queues.attempts')(callers, wanted, token)
   elseif has_run_upkeep or not timeout or timeout == 0 or redis.call('EXISTS', keys.returned, keys.ring) > 0 then
     require('queues.take')(wanted, function(items)
       require('queues.lease').deal(items, callers, token)
@@ -91,15 +93,22 @@ if needs_upkeep then
   require('queues.upkeep').run()
 end
 local callers, wanted, timeout, in_flight = read_callers()
-local more = wanted > 0 and lease(callers, wanted, timeout, needs_upkeep)
+local allowed = pace and math.min(wanted, pace.allowance()) or wanted
+local more = wanted > 0 and lease(callers, allowed, timeout, needs_upkeep)
 
 local got, delivered, has_no_timeout = {}, 0, false
 for i, caller in ipairs(callers) do
-  got[i], delivered = caller.got, delivered + caller.got
+  got[i], delivered = caller.got, delivered + (caller.is_replay and 0 or caller.got)
   has_no_timeout = has_no_timeout or caller.timeout == 0
 end
 -- What was freed here and not taken may be awaited on another server. One poll wakes the next.
 queue.wakes = math.max(queue.wakes - delivered, more and math.min(queue.wakes, 1) or 0)
+if pace then
+  pace.spend(delivered)
+  if more and pace.wait() then
+    more, queue.wakes = false, 1
+  end
+end
 queue.save()
 
 return {
@@ -114,6 +123,6 @@ return {
   rules.target and has_no_timeout and require('chunks.enclose')(require('queues.lease').unprotected) or {},
   table.concat(queue.freed),
   counts.dead_lettered > dead_lettered_before and rules.target or '',
-  wanted > 0 and counts.pages > 0 and require('spill.pages').is_front_low() and 1 or 0,
+  allowed > 0 and counts.pages > 0 and require('spill.pages').is_front_low() and 1 or 0,
   queue.bytes_spent,
 }

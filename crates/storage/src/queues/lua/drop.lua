@@ -25,7 +25,7 @@ queue.save()
 usage.count_settings(keys.usage, keys.meta, nil)
 completed.forget_all()
 redis.call('UNLINK', keys.arrivals)
-redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor')
+redis.call('HDEL', keys.meta, 'generation', 'revision', 'settings', 'tasks', 'busy_cursor', 'pace')
 if redis.call('EXISTS', keys.lanes, keys.objects) == 0 then
   purge.remains(address)
 end

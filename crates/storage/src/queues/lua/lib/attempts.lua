@@ -9,15 +9,19 @@ local lease = require 'queues.lease'
 local queue = require 'queues.queue'
 local take = require 'queues.take'
 
+-- How many more messages may be delivered. Those of a replay already have been.
+local allowed
+
 -- Returns the ids of the messages that the caller got.
 local function serve(caller, token)
   local ids = {}
-  take(caller.wanted, function(messages)
+  take(math.min(caller.wanted, allowed), function(messages)
     lease.deal(messages, { caller }, token)
     for i = 1, #messages do
       ids[#ids + 1] = messages[i].id
     end
   end)
+  allowed = allowed - #ids
   return ids
 end
 
@@ -41,7 +45,7 @@ local function replay(caller, attempt)
     end
     lease.deliver(messages, slots)
     groups.review()
-    caller.got = #messages
+    caller.got, caller.is_replay = #messages, true
   end
   return true
 end
@@ -57,7 +61,8 @@ local function serve_attempt(caller, token)
   end
 end
 
-return function(callers, token)
+return function(callers, most, token)
+  allowed = most
   for _, caller in ipairs(callers) do
     if caller.wanted > 0 and caller.attempt_id ~= '' then
       serve_attempt(caller, token)

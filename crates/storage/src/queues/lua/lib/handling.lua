@@ -90,7 +90,7 @@ return function(packed, manifests)
     require('queues.groups').review()
   end
   if #new_notes > 0 then
-    require('queues.memos').put_all(new_notes, notes)
+    require('queues.memos').put_all(new_notes, notes, rules.deduplication_window)
   end
   queue.counts.sent = queue.counts.sent - #dropped
   return table.concat(answers), still_listed(manifests)

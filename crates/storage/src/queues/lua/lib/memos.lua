@@ -1,4 +1,4 @@
--- What each deduplication id and receive attempt id of the last five minutes led to.
+-- What each recent deduplication id and receive attempt id led to.
 local keys = require 'queues.keys'
 local memos = require 'memos'
 local queue = require 'queues.queue'

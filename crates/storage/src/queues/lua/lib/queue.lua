@@ -75,6 +75,16 @@ function queue.expires_at(message)
   return message.due_at + (queue.rules.retention or math.huge)
 end
 
+-- One is enough on a queue that has a pace, since a poll that leaves work behind wakes the next.
+local function wake_polls(address)
+  local wait = queue.rules.rate and require('queues.pace').wait()
+  if wait then
+    require('hints').wake_later(address, wait)
+  else
+    require('hints').wake(address, queue.rules.rate and 1 or queue.wakes)
+  end
+end
+
 -- Every script that writes calls this once, after its last change.
 function queue.save()
   for i = #queue.savers, 1, -1 do
@@ -111,8 +121,8 @@ function queue.save()
   if queue.due_at ~= stored_due_at then
     require('hints').reschedule(keys.due, keys.meta, address, stored_due_at, queue.due_at)
   end
-  if queue.wakes > 0 then
-    require('hints').wake(address, queue.wakes)
+  if queue.wakes > 0 and not queue.rules.paused then
+    wake_polls(address)
   end
 end
 
