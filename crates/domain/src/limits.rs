@@ -13,6 +13,8 @@ pub const BATCH_ITEMS: usize = 100;
 pub const MESSAGE_ATTRIBUTES: usize = 10;
 pub const ATTRIBUTE_NAME_CHARS: usize = 256;
 pub const NUMBER_DIGITS: usize = 38;
+/// A text to search for.
+pub const SEARCH_BYTES: usize = 256;
 /// Why a delivery failed.
 pub const REASON_BYTES: usize = 4 * KIB;
 pub const ALLOWED_ORIGINS: usize = 50;

@@ -32,7 +32,7 @@ const FILES: &[(&str, &str)] = files! {
     "outbox." in "outbox/lua/lib/": "gate", "lanes", "outbox";
     "topics." in "topics/lua/lib/": "cursors", "intake", "keys", "log";
     "queues." in "queues/lua/lib/": "append", "attempts", "completed", "dead", "delete", "deliveries", "envelope",
-        "exhaustion", "failure", "groups", "handling", "incoming", "index_bytes", "intake", "keys", "lease",
+        "exhaustion", "failure", "groups", "handling", "incoming", "index_bytes", "intake", "keys", "lease", "locate",
         "memos", "new_run", "pace", "places", "purge", "queue", "ranges", "ready", "ready_list", "receipts",
         "run_members", "runs", "scan", "take", "task_runner", "tasks", "upkeep", "whole_runs";
 };

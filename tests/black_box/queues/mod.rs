@@ -5,6 +5,7 @@ mod failures;
 mod groups;
 mod large_records;
 mod long_polls;
+mod lookups;
 mod management;
 mod messages;
 mod model;

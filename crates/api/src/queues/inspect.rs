@@ -6,9 +6,12 @@ use serde_json::json;
 use usher_domain::{
     AtMost,
     limits::{BATCH_ITEMS, MaxMessages},
-    queues::{Message, MessageState},
+    queues::{Message, MessageState, SearchText},
 };
-use usher_storage::queues::Page;
+use usher_storage::{
+    queues::{Found, Page, Peek},
+    tenants::ReplyRoom,
+};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
@@ -29,6 +32,10 @@ pub struct PeekQuery {
     limit: Option<MaxMessages>,
     /// The `nextCursor` of the page before.
     cursor: Option<String>,
+    /// Only those whose body or attribute values hold this text, in any letter case. A call reads a
+    /// bounded part of the queue, so a page may be empty and still have a `nextCursor`.
+    #[param(max_length = 256)]
+    contains: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -49,16 +56,44 @@ pub async fn peek_messages(
     caller: Caller<may::Peek>,
     query: Query<PeekQuery>,
 ) -> ApiResult<HttpResponse> {
-    let PeekQuery { state, limit, cursor } = query.read()?;
-    let (state, limit) = (state.unwrap_or_default(), limit.unwrap_or(MaxMessages::MAX));
-    let cursor = cursor.filter(|cursor| !cursor.is_empty());
-    let Page { messages, next_cursor, room } =
-        caller.queue()?.peek(state, limit, cursor.as_deref()).await?;
-    let (is_large, write) =
-        (!room.is_empty(), || bulk_json(&MessagePage { messages, next_cursor }));
+    let PeekQuery { state, limit, cursor, contains } = query.read()?;
+    let contains = contains.filter(|text| !text.is_empty()).map(|text| text.parse::<SearchText>());
+    let contains = contains.transpose().map_err(|error| error.at("contains"))?;
+    let peek = Peek {
+        state: state.unwrap_or_default(),
+        limit: limit.unwrap_or(MaxMessages::MAX),
+        cursor: cursor.as_deref().filter(|cursor| !cursor.is_empty()),
+        contains: contains.as_ref(),
+    };
+    let Page { messages, next_cursor, room } = caller.queue()?.peek(peek).await?;
+    show(&caller, MessagePage { messages, next_cursor }, room).await
+}
+
+async fn show(
+    caller: &Caller<may::Peek>,
+    reply: impl Serialize + Send + 'static,
+    room: ReplyRoom,
+) -> ApiResult<HttpResponse> {
+    let (is_large, write) = (!room.is_empty(), move || bulk_json(&reply));
     hold_until_sent(&caller.request, room);
     let reply = if is_large { off_the_worker(write).await } else { write() }?;
     Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct MessageWithState {
+    #[serde(flatten)]
+    message: Message,
+    state: MessageState,
+}
+
+/// Look at one message, in any state
+#[utoipa::path(get, path = "/api/v1/queues/{queueName}/messages/{messageId}", tag = "Messages",
+    responses((status = 200, description = "It is not received by this.", body = MessageWithState)))]
+pub async fn get_message(caller: Caller<may::Peek>) -> ApiResult<HttpResponse> {
+    let id = path_parameter(&caller.request, "messageId")?;
+    let Found { message, state, room } = caller.queue()?.look_up(id).await?;
+    show(&caller, MessageWithState { message, state }, room).await
 }
 
 /// Cancel a message, in any state

@@ -27,6 +27,7 @@ use utoipa::OpenApi;
     consume::release_messages,
     complete::complete_message,
     inspect::peek_messages,
+    inspect::get_message,
     inspect::cancel_message,
     inspect::redrive_dead_letters,
 ))]
@@ -42,7 +43,11 @@ pub fn routes(routes: &mut ServiceConfig) {
         .service(web::resource("/messages/visibility").post(consume::change_visibility))
         .service(web::resource("/messages/fail").post(consume::fail_messages))
         .service(web::resource("/messages/release").post(consume::release_messages))
-        .service(web::resource("/messages/{messageId}").delete(inspect::cancel_message))
+        .service(
+            web::resource("/messages/{messageId}")
+                .get(inspect::get_message)
+                .delete(inspect::cancel_message),
+        )
         .service(web::resource("/redrive").post(inspect::redrive_dead_letters))
         .service(web::resource("/purge").post(manage::purge_queue))
         .service(web::resource("/skip-unreadable").post(manage::skip_unreadable))

@@ -8,7 +8,7 @@ use usher_domain::{
 
 use crate::{
     queues::QueueStore,
-    testing::{TestStore, message},
+    testing::{TestStore, message, ready_page},
 };
 
 async fn delete(queue: &QueueStore, deliveries: impl IntoIterator<Item = &Delivery>) {
@@ -115,8 +115,8 @@ async fn a_peek_goes_on_from_its_cursor_though_the_head_has_been_received() {
     for body in ["a", "b", "c", "d"] {
         queue.send_all(&[message(body)]).await;
     }
-    let cursor = queue.peek(MessageState::Ready, two, None).await.unwrap().next_cursor;
+    let cursor = queue.peek(ready_page(two, None)).await.unwrap().next_cursor;
     queue.take(1, 60).await;
-    let page = queue.peek(MessageState::Ready, two, cursor.as_deref()).await.unwrap();
+    let page = queue.peek(ready_page(two, cursor.as_deref())).await.unwrap();
     assert_eq!(Vec::from_iter(page.messages.iter().map(|one| &one.message_body)), ["c", "d"]);
 }

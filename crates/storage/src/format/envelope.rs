@@ -1,6 +1,7 @@
 //! An envelope: the state of one message. It is kept apart from the record, so that changing the
 //! state never reads or rewrites the body. Times are milliseconds on the store's clock.
 
+use usher_domain::queues::MessageState;
 use uuid::Uuid;
 
 use super::{
@@ -10,9 +11,10 @@ use super::{
 };
 use crate::redis::reply::Token;
 
-/// Two of the places in `queues/lua/lib/envelope.lua`.
+/// Three of the places in `queues/lua/lib/envelope.lua`.
 const DELAYED: [u8; 1] = *b"S";
 const IN_FLIGHT: [u8; 1] = *b"F";
+const NOWHERE: [u8; 1] = *b"X";
 
 layout! {
     pub struct Envelope {
@@ -98,6 +100,15 @@ impl Envelope {
     /// About what it takes in a reply.
     pub fn reply_bytes(&self) -> usize {
         self.size as usize + self.last_error.len()
+    }
+
+    pub fn state(&self) -> MessageState {
+        match self.place {
+            DELAYED => MessageState::Delayed,
+            IN_FLIGHT => MessageState::InFlight,
+            NOWHERE => MessageState::Dead,
+            _ => MessageState::Ready,
+        }
     }
 
     pub fn is_hidden(&self) -> bool {

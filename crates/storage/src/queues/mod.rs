@@ -10,6 +10,7 @@ mod fail;
 mod intake;
 mod leased;
 mod lifecycle;
+mod lookup;
 #[cfg(test)]
 mod model;
 mod move_tasks;
@@ -26,8 +27,15 @@ mod tests;
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
 
 pub use self::{
-    acknowledge::merge_outcomes, catalog::CatalogEntry, leased::Leased, lifecycle::Creation,
-    peek::Page, receive::Receive, redrive::Redriven, tend::Chores,
+    acknowledge::merge_outcomes,
+    catalog::CatalogEntry,
+    leased::Leased,
+    lifecycle::Creation,
+    lookup::Found,
+    peek::{Page, Peek},
+    receive::Receive,
+    redrive::Redriven,
+    tend::Chores,
 };
 pub(crate) use self::{
     complete::{Completion, Departure},

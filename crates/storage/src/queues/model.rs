@@ -325,10 +325,8 @@ impl Model<'_> {
             let Message { id, queue, .. } =
                 self.messages.remove(self.random.random_range(0..self.messages.len()));
             self.queues[queue].cancel(id).await.unwrap();
-            assert_eq!(
-                self.queues[queue].cancel(id).await.unwrap_err().kind,
-                ErrorKind::MessageNotFound
-            );
+            let again = [self.queues[queue].cancel(id).await];
+            assert_eq!(kinds(again.into()), [Some(ErrorKind::MessageNotFound)]);
         }
     }
 
@@ -400,7 +398,15 @@ impl Model<'_> {
             MessageState::InFlight,
             MessageState::Dead,
         ][at];
-        let mut found = self.queues[queue].peek_all(state, self.random.random_range(1..20)).await;
+        if let Some((id, body)) = expected[at].choose(&mut self.random) {
+            let found = self.queues[queue].look_up(*id).await.unwrap();
+            assert_eq!((found.state, &found.message.message_body), (state, body));
+        }
+        let text =
+            self.random.random_bool(0.5).then(|| self.random.random_range(0..20).to_string());
+        expected[at].retain(|(_, body)| text.as_ref().is_none_or(|text| body.contains(text)));
+        let page = self.random.random_range(1..20);
+        let mut found = self.queues[queue].search_all(state, page, text.as_deref()).await;
         found.sort();
         expected[at].sort();
         assert!(found == expected[at], "{state:?} differ");

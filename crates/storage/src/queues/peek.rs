@@ -1,38 +1,38 @@
-//! Looking at messages, and cancelling one, without receiving them.
+//! Looking through messages without receiving them.
 
 use tokio::task::yield_now;
 use usher_domain::{
-    Error, ErrorKind, Result,
-    limits::{KIB, MaxMessages},
-    queues::{Message, MessageState},
+    Error, Result,
+    limits::{KIB, MIB, MaxMessages},
+    queues::{Message, MessageState, SearchText},
 };
 use uuid::Uuid;
 
 use super::{QueueStore, binary};
 use crate::{
     chunks::Chunks,
-    format::{
-        chunk::{Chunk, Unreadable, split_address},
-        envelope::Envelope,
-        layout::pack_all,
-        record,
-        spill::PageEntry,
-    },
-    redis::{Value, reply::Reply, script::script},
-    spill::Cancellation,
+    format::{chunk::Unreadable, envelope::Envelope, record, spill::PageEntry},
+    redis::{reply::Reply, script::script},
     tenants::ReplyRoom,
 };
 
-/// Three of the replies of `lua/cancel.lua`.
-const CANCELLED: u8 = 1;
-const NEEDS_MANIFEST: u8 = 2;
-const MAY_BE_PAGED_OUT: u8 = 3;
-/// How many empty pages a peek goes past, before it leaves the rest to its caller.
-const MOST_EMPTY_PAGES: usize = 8;
+/// A call reads on until it has something to show, but leaves the rest to its caller after this many
+/// scripts or bytes.
+const MOST_STEPS: usize = 20;
+const MOST_BYTES: usize = 16 * MIB;
+/// The messages that one script reads for a search.
+const SEARCH_STEP: usize = 250;
 /// What counts as one more request toward the tenant's rate.
 const BYTES_PER_REQUEST: usize = 8192;
 /// Copying a body this large takes long enough to delay the thread's other requests.
 const WORTH_A_YIELD: usize = 32 * KIB;
+
+pub struct Peek<'a> {
+    pub state: MessageState,
+    pub limit: MaxMessages,
+    pub cursor: Option<&'a str>,
+    pub contains: Option<&'a SearchText>,
+}
 
 pub struct Page {
     pub messages: Vec<Message>,
@@ -62,42 +62,58 @@ impl Cursor {
     }
 }
 
+/// What one script led to.
+struct Step {
+    messages: Vec<Message>,
+    next: Option<Cursor>,
+    bytes: usize,
+    room: ReplyRoom,
+}
+
 impl QueueStore {
-    pub async fn peek(
-        &self,
-        state: MessageState,
-        limit: MaxMessages,
-        cursor: Option<&str>,
-    ) -> Result<Page> {
+    pub async fn peek(&self, Peek { state, limit, cursor, contains }: Peek<'_>) -> Result<Page> {
         let mut cursor = cursor
             .map_or(Some(Cursor::default()), Cursor::parse)
             .ok_or_else(|| Error::invalid("cursor: must be the nextCursor of an earlier page"))?;
+        let is_wanted = |message: &Message| contains.is_none_or(|text| text.is_in(message));
+        let limit = limit.get() as usize;
+        let (mut count, mut bytes_read) = (contains.map_or(limit, |_| SEARCH_STEP), 0);
+        for _ in 0..MOST_STEPS {
+            let Step { mut messages, next, bytes, room } =
+                self.peek_from(state, count, cursor).await?;
+            // Only a script can say where to go on from, so one that found too many is run again.
+            let mut wanted = (0..messages.len()).filter(|at| is_wanted(&messages[*at]));
+            if let Some(first_too_many) = wanted.nth(limit) {
+                count = first_too_many;
+                continue;
+            }
+            messages.retain(is_wanted);
+            bytes_read += bytes;
+            match next {
+                Some(next) if messages.is_empty() && bytes_read < MOST_BYTES => cursor = next,
+                next => return Ok(Page { messages, next_cursor: next.map(Cursor::text), room }),
+            }
+        }
+        Ok(Page {
+            messages: Vec::new(),
+            next_cursor: Some(cursor.text()),
+            room: ReplyRoom::default(),
+        })
+    }
+
+    async fn peek_from(
+        &self,
+        state: MessageState,
+        count: usize,
+        Cursor { last_id, numbers }: Cursor,
+    ) -> Result<Step> {
         let state = match state {
             MessageState::Ready => "ready",
             MessageState::Delayed => "delayed",
             MessageState::InFlight => "inFlight",
             MessageState::Dead => "dead",
         };
-        let mut room = ReplyRoom::default();
-        for _ in 0..MOST_EMPTY_PAGES {
-            match self.peek_from(state, limit, cursor, &mut room).await? {
-                (messages, Some(next)) if messages.is_empty() => cursor = next,
-                (messages, next) => {
-                    return Ok(Page { messages, next_cursor: next.map(Cursor::text), room });
-                }
-            }
-        }
-        Ok(Page { messages: Vec::new(), next_cursor: Some(cursor.text()), room })
-    }
-
-    async fn peek_from(
-        &self,
-        state: &str,
-        limit: MaxMessages,
-        Cursor { last_id, numbers }: Cursor,
-        room: &mut ReplyRoom,
-    ) -> Result<(Vec<Message>, Option<Cursor>)> {
-        let mut args = vec![state.into(), limit.get().into(), binary(last_id.as_bytes())];
+        let mut args = vec![state.into(), (count as u32).into(), binary(last_id.as_bytes())];
         args.extend(numbers.map(|number| number.to_string().into()));
         let turn = self.tenant.take_turn().await?;
         let [envelopes, next, page, expired_by] =
@@ -107,27 +123,32 @@ impl QueueStore {
         let page = page.present().map(Reply::unpack::<PageEntry>).transpose()?;
         let sizes = envelopes.iter().map(Envelope::reply_bytes);
         let bytes: usize = sizes.chain(page.as_ref().map(|page| page.length as usize)).sum();
-        self.tenant.begin_work(bytes / BYTES_PER_REQUEST).await?;
-        *room = self.tenant.room_for(bytes).await?;
+        let room = self.room_to_show(bytes).await?;
         let next = next.present().map(|next| -> Result<_> {
             let [a, b, c] = next.fields()?.map(Reply::int::<u64>);
             let last_id = envelopes.last().map_or(last_id, |last| last.id);
             Ok(Cursor { last_id, numbers: [a?, b?, c?] })
         });
-        match (next.transpose()?, page) {
-            (Some(mut next), Some(page)) => {
-                let (spot, limit) = (&mut next.numbers[1], limit.get() as usize);
-                let (messages, after) =
-                    self.peek_in_page(&page, *spot, expired_by.int()?, limit).await?;
-                *spot = after;
-                Ok((messages, Some(next)))
+        let mut next = next.transpose()?;
+        let messages = match (&mut next, page) {
+            (Some(Cursor { numbers: [_, spot, _], .. }), Some(page)) => {
+                let messages;
+                (messages, *spot) =
+                    self.peek_in_page(&page, *spot, expired_by.int()?, count).await?;
+                messages
             }
-            (next, _) => Ok((self.show(&envelopes).await?, next)),
-        }
+            _ => self.show(&envelopes).await?,
+        };
+        Ok(Step { messages, next, bytes, room })
+    }
+
+    pub(super) async fn room_to_show(&self, bytes: usize) -> Result<ReplyRoom> {
+        self.tenant.begin_work(bytes / BYTES_PER_REQUEST).await?;
+        self.tenant.room_for(bytes).await
     }
 
     /// Leaves out those that have been removed since their envelopes were read.
-    async fn show(&self, envelopes: &[Envelope]) -> Result<Vec<Message>> {
+    pub(super) async fn show(&self, envelopes: &[Envelope]) -> Result<Vec<Message>> {
         let addresses: Vec<_> = envelopes.iter().map(|envelope| envelope.address).collect();
         let (mut chunks, turn) = (Chunks::default(), self.tenant.take_turn().await?);
         self.read_unspilled(&addresses, &mut chunks).await?;
@@ -143,39 +164,5 @@ impl QueueStore {
             }
         }
         Ok(messages)
-    }
-
-    pub async fn cancel(&self, id: Uuid) -> Result<()> {
-        let (mut manifest, mut from_entry) = (None, 0_u64);
-        loop {
-            let packed = binary(manifest.as_deref().unwrap_or_default());
-            let args = vec![binary(id.as_bytes()), packed, from_entry.to_string().into()];
-            let [verdict, lead] =
-                self.run(script!("lua/cancel.lua"), args).await?.fields_or_nil()?;
-            match (verdict.int::<u8>()?, &lead.0) {
-                (CANCELLED, _) => return Ok(()),
-                (NEEDS_MANIFEST, _) if manifest.is_none() => {
-                    let chunk = self.read_chunk(split_address(id).0).await?;
-                    manifest = Some(pack_all(&chunk.as_ref().and_then(Chunk::manifest)));
-                }
-                (NEEDS_MANIFEST, _) => {
-                    return Err(Error::internal(format!(
-                        "message {id} is in a damaged chunk, and cannot be cancelled before a receive reaches that"
-                    )));
-                }
-                (MAY_BE_PAGED_OUT, Value::Integer(_)) => from_entry = lead.int()?,
-                (MAY_BE_PAGED_OUT, _) => {
-                    let page: PageEntry = lead.unpack()?;
-                    match self.cancel_in_page(id, &page).await? {
-                        Cancellation::Done => return Ok(()),
-                        Cancellation::NotInThePage => from_entry = page.first_entry + 1,
-                        Cancellation::AlreadyGone => break,
-                        Cancellation::Overtaken => {}
-                    }
-                }
-                _ => break,
-            }
-        }
-        Err(ErrorKind::MessageNotFound.because(format!("this queue has no message {id}")))
     }
 }

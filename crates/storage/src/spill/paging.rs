@@ -68,6 +68,11 @@ fn uncancelled<'a>(
     })
 }
 
+fn show(Slot { entry, bytes }: &Slot, index: u8) -> Message {
+    let chunk = Chunk { id: entry.chunk, bytes: bytes.clone() };
+    record::show(&Envelope::listed(entry, index), chunk.record(index), false)
+}
+
 impl QueueStore {
     /// Reads the next pages, if the front is running low, and lists their messages there.
     pub async fn page_in(&self) -> Result<()> {
@@ -139,6 +144,22 @@ impl QueueStore {
         })
     }
 
+    pub(crate) async fn find_in_page(
+        &self,
+        id: Uuid,
+        entry: &PageEntry,
+        expired_by: u64,
+    ) -> Result<Option<Message>> {
+        let page = with_patience(self.read_page(entry.location(), None)).await?;
+        let (chunk, index) = split_address(id);
+        let mut slots = page.iter().flat_map(|page| uncancelled(page, entry));
+        Ok(slots.find(|(slot, _)| slot.entry.chunk == chunk).and_then(|(slot, mut records)| {
+            let is_kept =
+                records.any(|(_, record)| record.0 == index) && slot.entry.due_at > expired_by;
+            is_kept.then(|| show(slot, index))
+        }))
+    }
+
     /// Up to `limit` of a page's messages that are due after `expired_by`, from a spot in the ready
     /// list on, and the spot after them.
     pub(crate) async fn peek_in_page(
@@ -154,15 +175,13 @@ impl QueueStore {
             _ => with_patience(self.read_page(entry.location(), None)).await?,
         };
         let slots = page.iter().flat_map(|page| uncancelled(page, entry));
-        for (number, (Slot { entry, bytes }, records)) in (entry.first_entry..).zip(slots) {
-            let chunk = Chunk { id: entry.chunk, bytes: bytes.clone() };
-            for (_, (index, _)) in records.filter(|_| entry.due_at > expired_by) {
+        for (number, (slot, records)) in (entry.first_entry..).zip(slots) {
+            for (_, (index, _)) in records.filter(|_| slot.entry.due_at > expired_by) {
                 let spot = number * SPOTS_PER_ENTRY + u64::from(index);
                 if spot >= from && messages.len() == limit {
                     return Ok((messages, spot));
                 } else if spot >= from {
-                    let envelope = Envelope::listed(entry, index);
-                    messages.push(record::show(&envelope, chunk.record(index), false));
+                    messages.push(show(slot, index));
                 }
             }
         }

@@ -14,7 +14,7 @@ use crate::{
     format::chunk::split_address,
     queues::QueueStore,
     redis::{reply::binary, script::script},
-    testing::{TestStore, message, receive_of},
+    testing::{TestStore, message, ready_page, receive_of},
 };
 
 fn body(number: usize) -> String {
@@ -101,8 +101,7 @@ async fn a_peek_misses_nothing_while_the_queue_is_spilled_under_it() {
     store.pass_seconds(2).await;
     let (mut seen, mut cursor) = (Vec::new(), None);
     loop {
-        let page =
-            queue.peek(MessageState::Ready, MaxMessages::new(100).unwrap(), cursor.as_deref());
+        let page = queue.peek(ready_page(MaxMessages::MAX, cursor.as_deref()));
         let page = page.await.unwrap();
         seen.extend(page.messages.iter().map(|message| message.message_id));
         queue.spill(0).await.unwrap();

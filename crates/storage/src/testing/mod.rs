@@ -16,7 +16,7 @@ use crate::{
     Durability, Secret, SpillSettings, SpillUrl, Store, TenantStore,
     embedded::{EmbeddedStore, Running},
     format::bookkeeping::Counts,
-    queues::{QueueStore, Receive},
+    queues::{Peek, QueueStore, Receive},
     redis::{reply::Reply, script::script},
     tenants::KeyRecord,
 };
@@ -154,6 +154,10 @@ pub fn receive_of(count: usize, timeout: u64, dialect: Dialect) -> Receive {
     }
 }
 
+pub fn ready_page(limit: MaxMessages, cursor: Option<&str>) -> Peek<'_> {
+    Peek { state: MessageState::Ready, limit, cursor, contains: None }
+}
+
 impl QueueStore {
     pub(crate) async fn send_all(&self, messages: &[NewMessage]) -> Vec<Uuid> {
         let sent = self.send(messages).await.unwrap();
@@ -173,10 +177,23 @@ impl QueueStore {
 
     /// The ids and bodies of every page.
     pub(crate) async fn peek_all(&self, state: MessageState, page: i64) -> Vec<(Uuid, String)> {
+        self.search_all(state, page, None).await
+    }
+
+    pub(crate) async fn search_all(
+        &self,
+        state: MessageState,
+        page: i64,
+        text: Option<&str>,
+    ) -> Vec<(Uuid, String)> {
+        let (limit, contains) =
+            (MaxMessages::new(page).unwrap(), text.map(|text| text.parse().unwrap()));
         let (mut all, mut cursor) = (Vec::new(), None);
         loop {
-            let page = self.peek(state, MaxMessages::new(page).unwrap(), cursor.as_deref());
-            let page = page.await.unwrap();
+            let peek =
+                Peek { state, limit, cursor: cursor.as_deref(), contains: contains.as_ref() };
+            let page = self.peek(peek).await.unwrap();
+            assert!(page.messages.len() <= limit.get() as usize);
             all.extend(page.messages.into_iter().map(|one| (one.message_id, one.message_body)));
             cursor = page.next_cursor;
             if cursor.is_none() {
