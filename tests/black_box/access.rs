@@ -263,9 +263,7 @@ async fn a_key_that_is_limited_to_some_queues_reaches_no_other_by_any_route() {
         queue.let_time_out(1).await;
     }
     eventually!(held.counts().await[0] == 2);
-    let redriven =
-        Queue::named(&client, "billing-dead").post("/redrive", json!({})).await.expect(200);
-    assert_eq!(redriven, json!({"redrivenCount": 1, "skippedCount": 1}));
+    assert_eq!(Queue::named(&client, "billing-dead").redrive(json!({})).await, (1, [0, 0, 1]));
     assert_eq!((orders.counts().await[0], billing.counts().await[0]), (0, 1));
 }
 

@@ -123,6 +123,15 @@ impl Queue {
         self.settle("visibility", messages, json!({"visibilityTimeoutSeconds": seconds})).await
     }
 
+    /// How many went; and how many were no dead letters, had no source, and had one out of reach.
+    pub async fn redrive(&self, request: Value) -> (u64, [u64; 3]) {
+        let reply = self.post("/redrive", request).await.expect(200);
+        let skipped = ["notDeadLetters", "sourceMissing", "sourceOutOfReach"]
+            .map(|why| reply["skipped"][why].as_u64().unwrap());
+        assert_eq!(reply["skippedCount"], skipped.iter().sum::<u64>());
+        (reply["redrivenCount"].as_u64().unwrap(), skipped)
+    }
+
     pub async fn cancel(&self, id: &str) -> Reply {
         self.client.delete(&format!("{}/messages/{id}", self.path)).await
     }

@@ -51,7 +51,9 @@ async fn dead_letters_reach_their_target_whole_and_stay_until_redriven() {
     target.send("not a dead letter").await;
     eventually!(source.counts().await == [0; 4]);
 
-    assert_eq!(target.post("/redrive", json!({})).await.expect(200)["redrivenCount"], 1);
+    assert_eq!(target.redrive(json!({})).await, (1, [1, 0, 0]));
+    assert_eq!(target.redrive(json!({})).await, (0, [1, 0, 0]));
+    assert_eq!(source.redrive(json!({})).await, (0, [0, 0, 0]));
     let back = source.receive_one().await;
     assert_eq!((&back["messageId"], &back["receiveCount"]), (&json!(id), &json!(1)));
     assert!(back.get("sourceQueue").is_none());
@@ -74,13 +76,9 @@ async fn redrive_sends_each_letter_to_its_own_source() {
     gone.destroy().await;
 
     let ids = json!({"messageIds": [named, named, "0198c0de-0000-7000-8000-000000000000"]});
-    assert_eq!(
-        target.post("/redrive", ids).await.expect(200),
-        json!({"redrivenCount": 1, "skippedCount": 1})
-    );
+    assert_eq!(target.redrive(ids).await, (1, [1, 0, 0]));
     assert_eq!(orders.receive_one().await["messageBody"], "named");
-    let counts = target.post("/redrive", json!({})).await.expect(200);
-    assert_eq!(counts, json!({"redrivenCount": 2, "skippedCount": 1}));
+    assert_eq!(target.redrive(json!({})).await, (2, [0, 1, 0]));
     assert_eq!(orders.receive_one().await["messageBody"], orders.path);
     assert_eq!(mail.receive_one().await["messageBody"], mail.path);
     assert_eq!(bodies(&target.drain().await), [gone.path]);

@@ -6,7 +6,7 @@ use serde_json::json;
 use usher_domain::{
     AtMost,
     limits::{BATCH_ITEMS, MaxMessages},
-    queues::{Message, MessageState, SearchText},
+    queues::{Message, MessageState, SearchText, Skipped},
 };
 use usher_storage::{
     queues::{Found, Page, Peek},
@@ -117,8 +117,9 @@ pub struct Redrive {
 #[serde(rename_all = "camelCase")]
 pub struct Redriven {
     redriven_count: u64,
-    /// Ids that are not dead letters here, and letters whose source queue no longer exists or is out of the key's reach.
+    /// The sum of `skipped`.
     skipped_count: u64,
+    skipped: Skipped,
 }
 
 /// Send dead letters back
@@ -138,5 +139,6 @@ pub async fn redrive_dead_letters(
         None => queue.redrive_all().await?,
     };
     caller.audit("redrive", json!({"queue": queue.name(), "count": counts.sent}));
-    Ok(Json(Redriven { redriven_count: counts.sent, skipped_count: counts.skipped }))
+    let skipped = counts.skipped;
+    Ok(Json(Redriven { redriven_count: counts.sent, skipped_count: skipped.total(), skipped }))
 }

@@ -5,6 +5,7 @@ mod message;
 mod message_attributes;
 mod move_task;
 mod names;
+mod redrive;
 mod search;
 mod settings;
 
@@ -17,6 +18,7 @@ pub use message_attributes::{AttributeValue, MessageAttributes, is_sqs_char};
 pub use move_task::{MoveStatus, MoveTask};
 pub use names::{DeadLetterTarget, DeduplicationId, GroupId, QueueArn, QueueName};
 pub(crate) use names::{is_name, split_arn};
+pub use redrive::Skipped;
 pub use search::SearchText;
 pub use settings::{
     Lane, Queue, QueueSettings, QueueStats, QueueTotals, RedriveAllowPolicy, SqsSettings,

@@ -51,8 +51,13 @@ export function messageBrowser(path) {
 
   /** @param {string[]} [messageIds] */
   async function redrive(messageIds) {
-    const { redrivenCount, skippedCount } = await call("POST", `${path}/redrive`, { messageIds });
-    toast(`Redrove ${redrivenCount}.${skippedCount ? ` Skipped ${skippedCount}, whose source queue is gone.` : ""}`);
+    const { redrivenCount, skipped } = await call("POST", `${path}/redrive`, { messageIds });
+    const notes = [
+      skipped.notDeadLetters && `Skipped ${skipped.notDeadLetters} that are not dead letters.`,
+      skipped.sourceMissing && `Skipped ${skipped.sourceMissing}, whose source queue is gone.`,
+      skipped.sourceOutOfReach && `Skipped ${skipped.sourceOutOfReach}, whose source queue this key cannot reach.`,
+    ];
+    toast([`Redrove ${redrivenCount}.`, ...notes.filter(Boolean)].join(" "));
   }
   /** @param {any} message */
   const isDeadLetter = (message) => state === "dead" || Boolean(message.sourceQueue);

@@ -3,8 +3,8 @@
 -- that its reply is confirmed as a write's is: one that finds none vouches for an earlier redrive.
 --   ARGV   'own' or 'foreign', the serial to start after, the last serial to include or '' for now;
 --          or 'named', then ids
---   Reply  the last serial to include, the serial to go on from, then each letter's id and source
---          ('' for the queue's own); nil if there is no queue
+--   Reply  the last serial to include; the serial to go on from; each letter's id and source ('' for
+--          the queue's own); how many live messages have no source; nil if there is no queue
 local envelope = require 'queues.envelope'
 local keys = require 'queues.keys'
 local queue = require 'queues.queue'
@@ -34,4 +34,5 @@ for _, id in ipairs(ids) do
     letters[#letters + 1] = source
   end
 end
-return { up_to, last, letters }
+local all_live = queue.counts.listed + queue.counts.in_runs + redis.call('HLEN', keys.envelopes)
+return { up_to, last, letters, all_live - redis.call('ZCARD', keys.foreign_dead) }
