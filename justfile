@@ -33,7 +33,7 @@ clients:
     openapi-python-client generate --path openapi/usher.json --meta none --fail-on-warning --overwrite \
         --output-path examples/python/usher_client
     mypy --strict --follow-imports silent examples/python/*.py
-    npx openapi-typescript openapi/usher.json --default-non-nullable false --output examples/typescript/usher.d.ts
+    npx openapi-typescript openapi/usher.json --output examples/typescript/usher.d.ts
     npx tsc --project examples/typescript
 
 # Check what is in deploy/ with the programs that would read it

@@ -99,8 +99,10 @@ async fn each_scope_opens_only_its_own_routes() {
             vec!["rooms"]
         }
         ("POST", "messages" | "batch") => vec!["send"],
-        ("POST", "receive" | "delete" | "visibility" | "complete") => vec!["receive"],
-        ("GET", "messages") => vec!["receive", "manage"],
+        ("POST", "receive" | "delete" | "visibility" | "complete" | "fail" | "release") => {
+            vec!["receive"]
+        }
+        ("GET", _) if path.contains("/messages") => vec!["receive", "manage"],
         ("GET", _) => vec!["read", "send", "receive", "manage"],
         _ => vec!["manage"],
     };

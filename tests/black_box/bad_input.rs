@@ -28,7 +28,7 @@ async fn each_mistake_is_named() {
         ("/a.b/messages", message(r#""delaySeconds": 0"#), "queueName"),
         ("/q/messages", "".into(), "messageBody"),
         ("/q/messages", r#"{"messageBody": ""}"#.into(), "messageBody"),
-        ("/q/messages", r#"{"messageBody": {"a": 1}}"#.into(), "messageBody"),
+        ("/q/messages", r#"{"messageBody": 1}"#.into(), "messageBody"),
         ("/q/messages", message(r#""delaySeconds": "5""#), "delaySeconds"),
         ("/q/messages", message(r#""delaySeconds": 1.5"#), "delaySeconds"),
         ("/q/messages", message(r#""delaySeconds": 1e30"#), "delaySeconds"),
@@ -40,7 +40,7 @@ async fn each_mistake_is_named() {
             "not both",
         ),
         ("/q/messages", message(r#""deduplicationId": "a b""#), "deduplicationId"),
-        ("/q/messages", message(r#""attributes": {"a": "b"}"#), "attributes.a"),
+        ("/q/messages", message(r#""attributes": {"a": 1}"#), "attributes.a"),
         ("/q/messages", message(r#""attributes": {"n": {"type": "Number", "value": "x"}}"#), "'n'"),
         ("/q/messages/batch", r#"{"messages": []}"#.into(), "messages"),
         (

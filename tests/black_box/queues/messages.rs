@@ -268,3 +268,44 @@ async fn a_receive_gets_past_any_number_of_cancelled_messages() {
     }
     assert_eq!(queue.counts().await, [0; 4]);
 }
+
+#[tokio::test]
+async fn a_first_request_works_as_people_write_it() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({})).await;
+    let post = async |route: &str, body: String| {
+        queue.client.send("POST", &format!("{}/messages{route}", queue.path), body).await
+    };
+    let deep = "[".repeat(5000) + &"]".repeat(5000);
+    for body in [r#"{"z": 12345678901234567890123, "a":[1.10, 1e999, "\ud800"]}"#, "[]", &deep] {
+        let fields = format!(r#""messageBody": {body} , "attributes": {{"orderId": "1041"}}"#);
+        post("", format!("{{{fields}}}")).await.expect(201);
+        post("/batch", format!(r#"{{"messages": [{{{fields}}}]}}"#)).await.expect(200);
+        let receipt = &queue.receive_one().await["receiptHandle"];
+        let send = format!(r#"[{{"queueName": "orders", {fields}}}]"#);
+        post("/complete", format!(r#"{{"receiptHandle": {receipt}, "send": {send}}}"#))
+            .await
+            .expect(200);
+
+        eventually!(queue.counts().await[0] == 2);
+        for message in queue.drain().await {
+            assert_eq!(message["messageBody"], body);
+            assert_eq!(
+                message["attributes"],
+                json!({"orderId": {"type": "String", "value": "1041"}})
+            );
+        }
+    }
+
+    let path = format!("{}/messages", queue.path);
+    for (declared, body, named) in
+        [("GZIP", [0x1f, 0x8b], "gzip"), ("", [0x1f, 0x8b], "gzip"), ("br", [11, 2], "br")]
+    {
+        let refusal =
+            queue.client.with("content-encoding", declared).send("POST", &path, body).await;
+        assert_mentions(
+            &refusal.expect_problem(400, "invalid_request"),
+            &[&format!("Content-Encoding: {named}")],
+        );
+    }
+}

@@ -10,7 +10,7 @@ use std::{
 use actix_web::{
     FromRequest, HttpMessage, HttpRequest,
     dev::Payload,
-    http::header,
+    http::header::{self, ContentEncoding},
     web::{Bytes, BytesMut},
 };
 use futures_util::StreamExt;
@@ -22,6 +22,9 @@ use usher_domain::{Error, ErrorKind, Result, limits, tenants::TenantId};
 use super::ApiError;
 use crate::State;
 
+/// For a field that parses its own JSON, and finds it malformed.
+pub const HALF_A_CHARACTER: &str = "a string holds half of a character";
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Room is made for this much of a body before it comes, which saves copying it as it grows. Pages that
 /// are not written to take no memory.
@@ -90,8 +93,24 @@ pub async fn read_bytes(
         charge.raise_to(body.len() + chunk.len())?;
         body.extend_from_slice(&chunk);
     }
+    refuse_compression(request, &body)?;
     request.extensions_mut().insert(charge);
     Ok(body.freeze())
+}
+
+fn refuse_compression(request: &HttpRequest, body: &[u8]) -> Result<()> {
+    let declared = request.headers().get(header::CONTENT_ENCODING);
+    let encoding = match declared.and_then(|name| name.to_str().ok()?.parse().ok()) {
+        None | Some(ContentEncoding::Identity) if body.starts_with(GZIP_MAGIC) => {
+            ContentEncoding::Gzip
+        }
+        None | Some(ContentEncoding::Identity) => return Ok(()),
+        Some(encoding) => encoding,
+    };
+    let name = encoding.as_str();
+    Err(Error::invalid(format!(
+        "Content-Encoding: {name} is not supported; send the body uncompressed"
+    )))
 }
 
 /// An empty body counts as `{}`.
@@ -104,7 +123,7 @@ pub fn parse_json<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
         Some(_) => return Err(ErrorKind::MalformedJson.because("expected a JSON object in UTF-8")),
     };
     serde_json::from_slice(body).map_err(|error| {
-        if error.classify() != Category::Data {
+        if error.classify() != Category::Data || error.to_string().starts_with(HALF_A_CHARACTER) {
             return ErrorKind::MalformedJson
                 .because(format!("the body is not valid JSON: {error}"));
         }

@@ -13,7 +13,10 @@ use usher_domain::{
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::send::{SendMessage, check_total_size};
+use super::{
+    message_body::MessageBody,
+    send::{SendMessage, check_total_size},
+};
 use crate::{
     auth::{Caller, may},
     http::{ApiResult, Body, Quiet},
@@ -35,8 +38,7 @@ pub struct CompleteMessage {
 struct NextMessage {
     queue_name: Option<QueueName>,
     topic_name: Option<TopicName>,
-    #[schema(min_length = 1)]
-    message_body: String,
+    message_body: MessageBody,
     delay_seconds: Option<DelaySeconds>,
     #[serde(default, deserialize_with = "usher_domain::optional_time")]
     deliver_at: Option<DateTime<Utc>>,

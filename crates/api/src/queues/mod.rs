@@ -4,6 +4,7 @@ mod complete;
 mod consume;
 mod inspect;
 mod manage;
+mod message_body;
 pub mod send;
 
 use actix_web::web::{self, ServiceConfig};

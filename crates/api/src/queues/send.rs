@@ -19,6 +19,7 @@ use utoipa::{
 };
 use uuid::Uuid;
 
+use super::message_body::MessageBody;
 use crate::{
     auth::{Caller, may},
     http::{ApiResult, Body, Problem, Quiet, parse_json},
@@ -28,9 +29,7 @@ use crate::{
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(examples(json!({"messageBody": "주문 처리 요청"})))]
 pub struct SendMessage {
-    /// Any text, up to 1 MiB with the attributes. It comes back byte for byte.
-    #[schema(min_length = 1)]
-    pub message_body: String,
+    pub message_body: MessageBody,
     /// Overrides the queue's delay.
     pub delay_seconds: Option<DelaySeconds>,
     /// In place of `delaySeconds`. A time in the past means now.
@@ -45,7 +44,7 @@ impl TryFrom<SendMessage> for NewMessage {
     type Error = Error;
 
     fn try_from(request: SendMessage) -> Result<Self> {
-        if request.message_body.is_empty() {
+        if request.message_body.0.is_empty() {
             return Err(Error::invalid("messageBody: must not be empty"));
         }
         let longest_delay = TimeDelta::seconds(DelaySeconds::MAX.get().into());
@@ -59,7 +58,7 @@ impl TryFrom<SendMessage> for NewMessage {
             }
         };
         Ok(Self {
-            body: request.message_body,
+            body: request.message_body.0,
             attributes: request.attributes.unwrap_or_default(),
             timing,
             group_id: request.group_id,

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{DeduplicationId, GroupId, MessageAttributes, QueueName, QueueSettings};
+use super::{
+    AttributeValue, DeduplicationId, GroupId, MessageAttributes, QueueName, QueueSettings,
+};
 use crate::{
     Error, ErrorKind, Result,
     limits::{DelaySeconds, REASON_BYTES},
@@ -95,6 +97,7 @@ pub struct Message {
     pub message_id: Uuid,
     #[schema(examples("주문 처리 요청"))]
     pub message_body: String,
+    #[schema(value_type = BTreeMap<String, AttributeValue>)]
     pub attributes: MessageAttributes,
     pub receive_count: u32,
     #[serde(serialize_with = "write_time")]

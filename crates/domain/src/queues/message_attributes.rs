@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize, de, de::value::MapAccessDeserializer};
 use utoipa::ToSchema;
 
 use crate::{
@@ -18,15 +18,15 @@ pub fn is_sqs_char(c: char) -> bool {
 
 /// Up to ten, by name.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, ToSchema)]
-#[schema(examples(json!({"priority": {"type": "Number", "value": "3"}})))]
+#[schema(value_type = BTreeMap<String, GivenAttribute>)]
+#[schema(examples(json!({"orderId": "1041", "priority": {"type": "Number", "value": "3"}})))]
 pub struct MessageAttributes(BTreeMap<String, AttributeValue>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = r#"an object such as {"value": "text"}"#)]
+#[serde(deny_unknown_fields)]
 pub struct AttributeValue {
-    /// `String`, `Number` or `Binary`, with an optional `.label` of your own.
+    /// `String` (the default), `Number` or `Binary`, with an optional `.label` of your own.
     #[serde(rename = "type", default = "string_type")]
-    #[schema(default = "String")]
     pub data_type: String,
     /// In base64 when the type is `Binary`.
     pub value: String,
@@ -34,6 +34,49 @@ pub struct AttributeValue {
 
 fn string_type() -> String {
     "String".to_owned()
+}
+
+/// A text alone is short for an attribute of the type `String`.
+#[derive(ToSchema)]
+#[serde(untagged)]
+enum GivenAttribute {
+    Text(String),
+    Typed(AttributeValue),
+}
+
+/// By hand, because serde's own way with an untagged enum cannot say what was wrong.
+impl<'de> Deserialize<'de> for GivenAttribute {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct TextOrObject;
+
+        impl<'de> de::Visitor<'de> for TextOrObject {
+            type Value = GivenAttribute;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(r#"a string, or an object such as {"type": "Number", "value": "3"}"#)
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(GivenAttribute::Text(text.to_owned()))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                AttributeValue::deserialize(MapAccessDeserializer::new(map))
+                    .map(GivenAttribute::Typed)
+            }
+        }
+
+        input.deserialize_any(TextOrObject)
+    }
+}
+
+impl From<GivenAttribute> for AttributeValue {
+    fn from(given: GivenAttribute) -> Self {
+        match given {
+            GivenAttribute::Text(value) => Self { data_type: string_type(), value },
+            GivenAttribute::Typed(attribute) => attribute,
+        }
+    }
 }
 
 impl AttributeValue {
@@ -143,13 +186,13 @@ impl<'de> Deserialize<'de> for MessageAttributes {
             type Value = MessageAttributes;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(r#"an object such as {"name": {"value": "text"}}"#)
+                f.write_str(r#"an object such as {"name": "text"}"#)
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut attributes = MessageAttributes::default();
-                while let Some((name, value)) = map.next_entry()? {
-                    attributes.insert(name, value).map_err(de::Error::custom)?;
+                while let Some((name, value)) = map.next_entry::<_, GivenAttribute>()? {
+                    attributes.insert(name, value.into()).map_err(de::Error::custom)?;
                 }
                 Ok(attributes)
             }
