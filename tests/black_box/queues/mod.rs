@@ -11,3 +11,4 @@ mod messages;
 mod model;
 mod pace;
 mod runs;
+mod traces;

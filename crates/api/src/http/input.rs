@@ -10,14 +10,14 @@ use std::{
 use actix_web::{
     FromRequest, HttpMessage, HttpRequest,
     dev::Payload,
-    http::header::{self, ContentEncoding},
+    http::header::{self, ContentEncoding, HeaderName},
     web::{Bytes, BytesMut},
 };
 use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::error::Category;
 use tokio::time::{Instant, timeout_at};
-use usher_domain::{Error, ErrorKind, Result, limits, tenants::TenantId};
+use usher_domain::{Error, ErrorKind, Result, limits, queues::TraceParent, tenants::TenantId};
 
 use super::ApiError;
 use crate::State;
@@ -48,6 +48,10 @@ impl<T> FromRequest for Body<T> {
 }
 
 impl<T: DeserializeOwned> Body<T> {
+    pub fn traceparent(&self) -> Option<TraceParent> {
+        traceparent(&self.request)
+    }
+
     pub async fn read(self) -> Result<T> {
         self.read_up_to(limits::REQUEST_BYTES).await
     }
@@ -65,6 +69,12 @@ impl<T: DeserializeOwned> Body<T> {
 
 pub fn declared_length(request: &HttpRequest) -> Option<usize> {
     request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// One that is malformed is ignored, as W3C Trace Context asks.
+pub fn traceparent(request: &HttpRequest) -> Option<TraceParent> {
+    const NAME: HeaderName = HeaderName::from_static("traceparent");
+    request.headers().get(NAME)?.to_str().ok()?.parse().ok()
 }
 
 /// The body counts against the server's budget until the request is over.

@@ -12,6 +12,7 @@ use actix_web::{HttpRequest, HttpResponse, http::header, web};
 pub use budget::{Budget, FREE_BYTES};
 pub use input::{
     Body, HALF_A_CHARACTER, Query, declared_length, parse_json, path_parameter, read_bytes,
+    traceparent,
 };
 pub use large_reply::hold_until_sent;
 pub use listing::ListQuery;

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use usher_domain::{
     AtMost, Error, ErrorKind, Result,
     limits::{self, BATCH_BYTES, BATCH_ITEMS, DelaySeconds},
-    queues::{DeduplicationId, GroupId, MessageAttributes, NewMessage, QueueName},
+    queues::{
+        AwsTraceHeader, DeduplicationId, GroupId, MessageAttributes, NewMessage, QueueName,
+        TraceParent,
+    },
     tenants::Scope,
     topics::{Destination, TopicName},
 };
@@ -45,33 +48,28 @@ struct NextMessage {
     attributes: Option<MessageAttributes>,
     group_id: Option<GroupId>,
     deduplication_id: Option<DeduplicationId>,
+    traceparent: Option<TraceParent>,
+    aws_trace_header: Option<AwsTraceHeader>,
 }
 
 impl NextMessage {
-    fn split(self) -> Result<(Destination, NewMessage)> {
+    fn split(self, traceparent: Option<&TraceParent>) -> Result<(Destination, NewMessage)> {
         let target = match (self.queue_name, self.topic_name) {
             (Some(name), None) => Destination::Queue(name),
             (None, Some(name)) => Destination::Topic(name),
             _ => return Err(Error::invalid("give exactly one of queueName and topicName")),
         };
-        let Self {
-            message_body,
-            delay_seconds,
-            deliver_at,
-            attributes,
-            group_id,
-            deduplication_id,
-            ..
-        } = self;
         let message = SendMessage {
-            message_body,
-            delay_seconds,
-            deliver_at,
-            attributes,
-            group_id,
-            deduplication_id,
+            message_body: self.message_body,
+            delay_seconds: self.delay_seconds,
+            deliver_at: self.deliver_at,
+            attributes: self.attributes,
+            group_id: self.group_id,
+            deduplication_id: self.deduplication_id,
+            traceparent: self.traceparent,
+            aws_trace_header: self.aws_trace_header,
         };
-        Ok((target, message.try_into()?))
+        Ok((target, message.check(traceparent)?))
     }
 }
 
@@ -101,7 +99,7 @@ pub async fn complete_message(
     body: Body<CompleteMessage>,
 ) -> ApiResult<Json<Completed>> {
     Quiet::mark(&caller.request);
-    let queue = caller.queue()?;
+    let (queue, traceparent) = (caller.queue()?, body.traceparent());
     let CompleteMessage { receipt_handle, send } =
         body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?;
     let send = send.map(|AtMost(messages)| messages).unwrap_or_default();
@@ -111,7 +109,7 @@ pub async fn complete_message(
             .into());
     }
     let split = |(at, next): (usize, NextMessage)| {
-        next.split().map_err(|error| error.at(format_args!("send[{at}]")))
+        next.split(traceparent.as_ref()).map_err(|error| error.at(format_args!("send[{at}]")))
     };
     let results: Vec<_> = send.into_iter().enumerate().map(split).collect::<Result<_>>()?;
     check_total_size(results.iter().map(|(_, message)| message))

@@ -8,8 +8,8 @@ use usher_domain::{
     AtMost, Error, ErrorKind, Result,
     limits::{self, BATCH_BYTES, BATCH_ITEMS, DelaySeconds},
     queues::{
-        AttributeValue, DeduplicationId, GroupId, MessageAttributes, NewMessage, Sent,
-        SequenceNumber, Timing,
+        AttributeValue, AwsTraceHeader, DeduplicationId, GroupId, MessageAttributes, NewMessage,
+        Sent, SequenceNumber, Timing, TraceParent,
     },
 };
 use usher_storage::queues::merge_outcomes;
@@ -38,17 +38,19 @@ pub struct SendMessage {
     pub attributes: Option<MessageAttributes>,
     pub group_id: Option<GroupId>,
     pub deduplication_id: Option<DeduplicationId>,
+    /// The request's `traceparent` header by default.
+    pub traceparent: Option<TraceParent>,
+    pub aws_trace_header: Option<AwsTraceHeader>,
 }
 
-impl TryFrom<SendMessage> for NewMessage {
-    type Error = Error;
-
-    fn try_from(request: SendMessage) -> Result<Self> {
-        if request.message_body.0.is_empty() {
+impl SendMessage {
+    /// `traceparent` is the request's.
+    pub fn check(self, traceparent: Option<&TraceParent>) -> Result<NewMessage> {
+        if self.message_body.0.is_empty() {
             return Err(Error::invalid("messageBody: must not be empty"));
         }
         let longest_delay = TimeDelta::seconds(DelaySeconds::MAX.get().into());
-        let timing = match (request.delay_seconds, request.deliver_at) {
+        let timing = match (self.delay_seconds, self.deliver_at) {
             (None, None) => Timing::QueueDefault,
             (Some(delay), None) => Timing::After(delay),
             (None, Some(time)) if time <= Utc::now() + longest_delay => Timing::At(time),
@@ -57,20 +59,22 @@ impl TryFrom<SendMessage> for NewMessage {
                 return Err(Error::invalid("give delaySeconds or deliverAt, but not both"));
             }
         };
-        Ok(Self {
-            body: request.message_body.0,
-            attributes: request.attributes.unwrap_or_default(),
+        Ok(NewMessage {
+            body: self.message_body.0,
+            attributes: self.attributes.unwrap_or_default(),
             timing,
-            group_id: request.group_id,
-            deduplication_id: request.deduplication_id,
-            trace_header: None,
+            group_id: self.group_id,
+            deduplication_id: self.deduplication_id,
+            traceparent: self.traceparent.or_else(|| traceparent.cloned()),
+            aws_trace_header: self.aws_trace_header,
         })
     }
-}
 
-impl SendMessage {
     pub async fn read(body: Body<Self>) -> Result<NewMessage> {
-        body.read_up_to(limits::request_bytes_for(limits::MESSAGE_BYTES)).await?.try_into()
+        let traceparent = body.traceparent();
+        body.read_up_to(limits::request_bytes_for(limits::MESSAGE_BYTES))
+            .await?
+            .check(traceparent.as_ref())
     }
 }
 
@@ -150,7 +154,9 @@ pub async fn send_message_batch(
 impl SendBatch {
     /// Returns the valid messages, and a verdict on every entry.
     pub async fn read(body: Body<Self>) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
-        parse_entries(body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?.messages.0)
+        let traceparent = body.traceparent();
+        let batch = body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?;
+        parse_entries(batch.messages.0, traceparent.as_ref())
     }
 }
 
@@ -162,14 +168,17 @@ impl SendResults {
     }
 }
 
-fn parse_entries(entries: Vec<Box<RawValue>>) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
+fn parse_entries(
+    entries: Vec<Box<RawValue>>,
+    traceparent: Option<&TraceParent>,
+) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
     if entries.is_empty() {
         return Err(Error::invalid("messages: must hold at least one"));
     }
     let (mut messages, mut checks) = (Vec::new(), Vec::new());
     for (index, entry) in entries.into_iter().enumerate() {
-        let parsed =
-            parse_json::<SendMessage>(entry.get().as_bytes()).and_then(NewMessage::try_from);
+        let parsed = parse_json::<SendMessage>(entry.get().as_bytes())
+            .and_then(|one| one.check(traceparent));
         // A misspelt field is a fault in the program, not in one message's data.
         if parsed.is_err() {
             refuse_unknown_fields(&entry)

@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    AttributeValue, DeduplicationId, GroupId, MessageAttributes, QueueName, QueueSettings,
+    AttributeValue, AwsTraceHeader, DeduplicationId, GroupId, MessageAttributes, QueueName,
+    QueueSettings, TraceParent,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -21,7 +22,8 @@ pub struct NewMessage {
     pub timing: Timing,
     pub group_id: Option<GroupId>,
     pub deduplication_id: Option<DeduplicationId>,
-    pub trace_header: Option<String>,
+    pub traceparent: Option<TraceParent>,
+    pub aws_trace_header: Option<AwsTraceHeader>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -123,8 +125,11 @@ pub struct Message {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub damaged: bool,
-    #[serde(skip)]
-    pub trace_header: Option<String>,
+    /// Of the request that sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<TraceParent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aws_trace_header: Option<AwsTraceHeader>,
 }
 
 checked_text! {

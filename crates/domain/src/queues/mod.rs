@@ -8,6 +8,7 @@ mod names;
 mod redrive;
 mod search;
 mod settings;
+mod trace;
 
 pub use attributes::{AttributeChanges, DeliveryRate, QueueAttributes, RetryBackoff};
 pub use message::{
@@ -23,6 +24,7 @@ pub use search::SearchText;
 pub use settings::{
     Lane, Queue, QueueSettings, QueueStats, QueueTotals, RedriveAllowPolicy, SqsSettings,
 };
+pub use trace::{AwsTraceHeader, TraceParent};
 
 /// Whose rules a call follows where the two APIs differ: old receipts and in-flight limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

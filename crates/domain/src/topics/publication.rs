@@ -145,7 +145,8 @@ impl Notification {
             timing: Timing::QueueDefault,
             group_id: sent.group_id.clone().filter(|_| topic.is_fifo() == queue.is_fifo()),
             deduplication_id: sent.deduplication_id.clone().filter(|_| queue.is_fifo()),
-            trace_header: sent.trace_header.clone(),
+            traceparent: sent.traceparent.clone(),
+            aws_trace_header: sent.aws_trace_header.clone(),
         }
     }
 }

@@ -8,8 +8,8 @@ use usher_domain::{
     Result,
     limits::DelaySeconds,
     queues::{
-        DeduplicationId, GroupId, LastError, Message, MessageAttributes, NewMessage,
-        SequenceNumber, Timing,
+        AwsTraceHeader, DeduplicationId, GroupId, LastError, Message, MessageAttributes,
+        NewMessage, SequenceNumber, Timing, TraceParent,
     },
     topics::Publication,
 };
@@ -30,7 +30,9 @@ struct Extras {
     #[serde(skip_serializing_if = "Option::is_none")]
     deduplication_id: Option<DeduplicationId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    trace_header: Option<String>,
+    traceparent: Option<TraceParent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_header: Option<AwsTraceHeader>,
     #[serde(skip_serializing_if = "Option::is_none")]
     onward: Option<Box<Onward>>,
 }
@@ -85,13 +87,21 @@ pub fn encode_onward(
 
 /// `None` if the record is not one.
 pub fn decode_onward(record: &[u8]) -> Option<Publication> {
-    let (Extras { attributes, deduplication_id, trace_header, onward }, body) =
+    let (Extras { attributes, deduplication_id, traceparent, trace_header, onward }, body) =
         split_record(record)?;
     let Onward { group_id, delay, deliver_at, subject, hides_attributes } =
         onward.map(|onward| *onward).unwrap_or_default();
     let timing = delay.map(Timing::After).or(deliver_at.map(Timing::At));
     let (body, timing) = (body.to_owned(), timing.unwrap_or(Timing::QueueDefault));
-    let message = NewMessage { body, attributes, timing, group_id, deduplication_id, trace_header };
+    let message = NewMessage {
+        body,
+        attributes,
+        timing,
+        group_id,
+        deduplication_id,
+        traceparent,
+        aws_trace_header: trace_header,
+    };
     Some(Publication { message, subject, hides_attributes })
 }
 
@@ -104,7 +114,8 @@ fn write(
     let extras = Extras {
         attributes: message.attributes.clone(),
         deduplication_id,
-        trace_header: message.trace_header.clone(),
+        traceparent: message.traceparent.clone(),
+        trace_header: message.aws_trace_header.clone(),
         onward,
     };
     let extras = if extras == Extras::default() { String::new() } else { to_json(&extras)? };
@@ -158,7 +169,8 @@ fn join(envelope: &Envelope, extras: Extras, body: &str, is_fifo: bool) -> Messa
         last_error: StoredError::unpack(&envelope.last_error)
             .map(|error| LastError { reason: error.explain(), at: time(error.at) }),
         damaged: false,
-        trace_header: extras.trace_header,
+        traceparent: extras.traceparent,
+        aws_trace_header: extras.trace_header,
     }
 }
 
@@ -189,7 +201,7 @@ mod tests {
             let body: String = (0..length).map(|_| random.random::<char>()).collect();
             let attributes = json!({"blob": {"type": "Binary", "value": "AP8="}});
             let mut sent = message(&body);
-            sent.trace_header = random.random_bool(0.5).then(|| body.clone());
+            sent.aws_trace_header = body.parse().ok().filter(|_| random.random());
             if random.random() {
                 sent.attributes = serde_json::from_value(attributes).unwrap();
             }
@@ -204,7 +216,8 @@ mod tests {
                 deduplication_id: deduplication_id.clone(),
                 ..sent.clone()
             };
-            let (subject, hides_attributes) = (sent.trace_header.clone(), random.random());
+            let (subject, hides_attributes) =
+                (random.random_bool(0.5).then(|| body.clone()), random.random());
             let onward = Publication { message: onward, subject, hides_attributes };
             let on_its_way = encode_onward(&onward, deduplication_id.clone(), &mut buffer).unwrap();
             assert_eq!(format!("{:?}", decode_onward(&on_its_way).unwrap()), format!("{onward:?}"));
@@ -212,8 +225,8 @@ mod tests {
             let read = decode(&Envelope::default(), &record, false).unwrap();
             assert_eq!((read.message_body, read.attributes), (sent.body, sent.attributes));
             assert_eq!(
-                (read.trace_header, read.deduplication_id),
-                (sent.trace_header, deduplication_id)
+                (read.aws_trace_header, read.deduplication_id),
+                (sent.aws_trace_header, deduplication_id)
             );
             let noise: Vec<u8> = (0..length).map(|_| random.random_range(128..=255)).collect();
             assert!(decode(&Envelope::default(), &noise, false).is_none());

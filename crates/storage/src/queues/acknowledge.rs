@@ -1,6 +1,7 @@
 //! What a consumer does with receipts: delete, release, or change the visibility timeout.
 
 use usher_domain::{Error, Result, limits::VisibilitySeconds, queues::Dialect};
+use uuid::Uuid;
 
 use super::{
     QueueStore,
@@ -31,12 +32,20 @@ impl Call for VisibilityCall {
     }
 }
 
-/// Whether each of a caller's handles was genuine. Only those that were go to the store.
-pub struct Verdicts(Vec<Result<()>>);
+/// The message's id, for each of a caller's handles that was genuine. Only those go to the store.
+pub struct Verdicts<'a>(&'a QueueStore, Vec<Result<Uuid>>);
 
-impl Verdicts {
-    pub fn with_outcomes(self, outcomes: &[Outcome]) -> Vec<Result<()>> {
-        merge_outcomes(self.0, outcomes.iter().copied().map(Outcome::result))
+impl Verdicts<'_> {
+    /// `event` is what a success is called in the log.
+    pub fn with_outcomes(self, outcomes: &[Outcome], event: &str) -> Vec<Result<()>> {
+        let (Self(queue, ids), mut outcomes) = (self, outcomes.iter());
+        let result = |id: Result<Uuid>| {
+            let id = id?;
+            outcomes.next().ok_or_else(|| unexpected("an outcome each"))?.result()?;
+            queue.log(id, event);
+            Ok(())
+        };
+        ids.into_iter().map(result).collect()
     }
 }
 
@@ -51,7 +60,7 @@ impl QueueStore {
         // This runs even with no genuine receipt, so that a missing queue is reported as such.
         let call = ConsumeCall { deletes, receive: None };
         let consumed = self.submit_consume(call).await?;
-        Ok(verdicts.with_outcomes(&consumed.outcomes))
+        Ok(verdicts.with_outcomes(&consumed.outcomes, "deleted"))
     }
 
     /// Gives an outcome for each receipt, in order.
@@ -63,7 +72,7 @@ impl QueueStore {
         let (verdicts, receipts) = self.open(changes, dialect);
         let call = VisibilityCall(receipts);
         let outcomes = self.shared().visibility_changes.submit(self.store(), self, call).await?;
-        Ok(verdicts.with_outcomes(&outcomes))
+        Ok(verdicts.with_outcomes(&outcomes, "timeout changed"))
     }
 
     /// Makes messages ready again, and takes their deliveries off their counts. Gives an outcome for
@@ -75,14 +84,14 @@ impl QueueStore {
         let (verdicts, receipts) = self.open_all(handles, Dialect::Rest);
         let receipts = SortedReceipts::of(&receipts);
         let refusals = self.run(script!("lua/release.lua"), vec![receipts.argument()]).await?;
-        Ok(verdicts.with_outcomes(&receipts.outcomes(refusals)?))
+        Ok(verdicts.with_outcomes(&receipts.outcomes(refusals)?, "released"))
     }
 
     pub(super) fn open_all<'a>(
         &self,
         handles: impl IntoIterator<Item = &'a str>,
         dialect: Dialect,
-    ) -> (Verdicts, Vec<ReceiptRange>) {
+    ) -> (Verdicts<'_>, Vec<ReceiptRange>) {
         self.open(handles.into_iter().map(|handle| (handle, VisibilitySeconds::MIN)), dialect)
     }
 
@@ -90,13 +99,15 @@ impl QueueStore {
         &self,
         changes: impl IntoIterator<Item = (&'a str, VisibilitySeconds)>,
         dialect: Dialect,
-    ) -> (Verdicts, Vec<ReceiptRange>) {
+    ) -> (Verdicts<'_>, Vec<ReceiptRange>) {
         let mut genuine = Vec::new();
         let verdicts = changes.into_iter().map(|(handle, timeout)| {
-            genuine.push(Receipt::open(handle, self)?.presented(dialect, timeout.get() * 1000));
-            Ok(())
+            let receipt = Receipt::open(handle, self)?;
+            let id = receipt.id;
+            genuine.push(receipt.presented(dialect, timeout.get() * 1000));
+            Ok(id)
         });
-        (Verdicts(verdicts.collect()), genuine)
+        (Verdicts(self, verdicts.collect()), genuine)
     }
 }
 

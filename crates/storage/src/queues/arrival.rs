@@ -40,7 +40,7 @@ impl QueueStore {
         let own_args = [handlings(&mut outgoing, &ids), Arrival { footprint, ..arrival }.packed()];
         let script = (script!("lua/accept_published.lua"), ALL_KEYS);
         let reply = self.store_chunks(script, known.revision, &chunks, own_args).await?;
-        Ok((self.read_admission(reply).await?, footprint))
+        Ok((self.read_admission(reply, &ids).await?, footprint))
     }
 
     /// A message is in its topic and its queue at once, and one that the topic took must be able to arrive.
@@ -65,15 +65,17 @@ impl QueueStore {
         let chunks = Chunk::pack_at(ids.iter().zip(&outgoing).map(|(id, one)| (*id, &*one.record)));
         let own_args = [handlings(&mut Vec::from_iter(&mut outgoing), ids), arrival.packed()];
         let script = (script!("lua/accept_results.lua"), ALL_KEYS);
-        self.read_admission(self.store_chunks(script, known.revision, &chunks, own_args).await?)
-            .await
+        let reply = self.store_chunks(script, known.revision, &chunks, own_args).await?;
+        self.read_admission(reply, ids).await
     }
 
     /// If the settings have changed, it learns them for the mover's next try.
-    async fn read_admission(&self, reply: Reply) -> Result<Admission> {
+    async fn read_admission(&self, reply: Reply, ids: &[Uuid]) -> Result<Admission> {
         let admission = Admission::read(reply)?;
         if admission == Admission::SettingsChanged {
             self.learn_settings().await?;
+        } else if admission == Admission::Taken {
+            ids.iter().for_each(|id| self.log(*id, "arrived"));
         }
         Ok(admission)
     }

@@ -126,6 +126,7 @@ impl QueueStore {
         results: Vec<(Destination, NewMessage)>,
     ) -> Result<Vec<Uuid>> {
         let receipt = Receipt::open(handle, self)?.presented(Dialect::Rest, 0);
+        let id = receipt.first;
         let mut by_target: BTreeMap<Destination, Vec<(usize, Publication)>> = BTreeMap::new();
         for (position, (target, message)) in results.into_iter().enumerate() {
             let at = |error: Error| error.at(format_args!("send[{position}]"));
@@ -156,6 +157,7 @@ impl QueueStore {
         drop(room);
         match (outcome, refusal) {
             (Ok(ids), _) => {
+                self.log(id, "completed");
                 join_all(by_target.into_keys().map(|target| self.flush_to(target, LONGEST_WAIT)))
                     .await;
                 Ok(ids)

@@ -103,6 +103,6 @@ impl QueueStore {
         if let Some(target) = target {
             self.flush_to(target, DEAD_LETTER_WAIT).await;
         }
-        Ok(verdicts.with_outcomes(&outcomes))
+        Ok(verdicts.with_outcomes(&outcomes, "failed"))
     }
 }

@@ -100,6 +100,7 @@ impl Leased {
     pub fn deliver(mut self) -> Vec<Delivery> {
         let (envelopes, messages) =
             (std::mem::take(&mut self.envelopes), std::mem::take(&mut self.messages));
+        envelopes.iter().for_each(|envelope| self.queue.log(envelope.id, "delivered"));
         let deliveries = envelopes.iter().zip(messages).map(|(envelope, message)| Delivery {
             message,
             receipt_handle: receipt(self.generation, envelope).seal(&self.queue),

@@ -25,6 +25,7 @@ mod tend;
 mod tests;
 
 use usher_domain::{Error, ErrorKind, Result, queues::QueueName};
+use uuid::Uuid;
 
 pub use self::{
     acknowledge::merge_outcomes,
@@ -158,6 +159,11 @@ impl QueueStore {
 
     fn shared(&self) -> &Shared {
         &self.store().0.queues
+    }
+
+    /// Lets an operator follow one message through the log.
+    pub(crate) fn log(&self, message_id: Uuid, event: &str) {
+        tracing::debug!(tenant = %self.tenant.id, queue = %self.name, %message_id, "{event}");
     }
 
     pub(crate) fn address(&self) -> String {

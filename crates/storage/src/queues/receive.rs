@@ -129,6 +129,6 @@ impl QueueStore {
                 break leased;
             }
         };
-        Ok((verdicts.with_outcomes(&deleted.unwrap_or_default()), leased))
+        Ok((verdicts.with_outcomes(&deleted.unwrap_or_default(), "deleted"), leased))
     }
 }

@@ -99,6 +99,7 @@ impl QueueStore {
             };
             match (intake, refusal) {
                 (Intake::Stored(sent), _) => {
+                    sent.iter().for_each(|sent| self.log(sent.message_id, "sent"));
                     return Ok(merge_outcomes(checks, sent.into_iter().map(Ok)));
                 }
                 (Intake::Refused, Some(refusal)) => return Err(refusal.into()),

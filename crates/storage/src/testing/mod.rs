@@ -136,7 +136,8 @@ pub fn message(body: &str) -> NewMessage {
         timing: Timing::QueueDefault,
         group_id: None,
         deduplication_id: None,
-        trace_header: None,
+        traceparent: None,
+        aws_trace_header: None,
     }
 }
 

@@ -117,6 +117,7 @@ impl TopicStore {
             match known.publish(entries).await {
                 Ok(Some(answers)) => {
                     let sent = answers.into_iter().map(|Answer { id, sequence }| {
+                        tracing::debug!(tenant = %self.tenant.id(), topic = %self.name, message_id = %id, "published");
                         let sequence_number =
                             self.name.is_fifo().then_some(SequenceNumber(sequence));
                         Ok(Sent { message_id: id, sequence_number })

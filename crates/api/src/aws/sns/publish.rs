@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use usher_domain::{
-    limits::sns::{DEFAULT_MESSAGE_BYTES, DOCUMENT_BYTES, MESSAGE_ATTRIBUTES, SUBJECT_CHARS},
+    limits::sns::{DEFAULT_MESSAGE_BYTES, MESSAGE_ATTRIBUTES, SUBJECT_CHARS},
     queues::{MessageAttributes, NewMessage, SequenceNumber, Timing},
     topics::{Publication, TopicSettings},
 };
@@ -16,6 +16,7 @@ use crate::aws::{
     message_attributes::{WireAttributes, from_wire_up_to},
     parameters::checked,
 };
+use crate::http::traceparent;
 
 /// A whole `Publish`, or one entry of a batch.
 #[derive(Deserialize)]
@@ -148,10 +149,8 @@ impl Publish {
             timing: Timing::QueueDefault,
             group_id: checked("MessageGroupId", self.message_group_id)?,
             deduplication_id: checked("MessageDeduplicationId", self.message_deduplication_id)?,
-            trace_header: caller
-                .trace_header()
-                .filter(|trace| trace.len() <= DOCUMENT_BYTES)
-                .map(str::to_owned),
+            traceparent: traceparent(&caller.call.request),
+            aws_trace_header: caller.trace_header().and_then(|trace| trace.parse().ok()),
         };
         Ok(Publication { message, subject: self.subject, hides_attributes })
     }

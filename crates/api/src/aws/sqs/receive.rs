@@ -172,7 +172,7 @@ impl ReceiveMessage {
             ("SequenceNumber", message.sequence_number.map(|number| number.to_string())),
             ("MessageGroupId", message.group_id.as_ref().map(ToString::to_string)),
             ("MessageDeduplicationId", deduplication_id),
-            ("AWSTraceHeader", message.trace_header.clone()),
+            ("AWSTraceHeader", message.aws_trace_header.as_ref().map(ToString::to_string)),
             (
                 "DeadLetterQueueSourceArn",
                 message.source_queue.as_ref().map(|name| caller.arn_of(name)),

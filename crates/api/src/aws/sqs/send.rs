@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use usher_domain::{
     limits::{self, DelaySeconds},
-    queues::{MessageAttributes, NewMessage, SequenceNumber, Timing, is_sqs_char},
+    queues::{AwsTraceHeader, MessageAttributes, NewMessage, SequenceNumber, Timing, is_sqs_char},
 };
 use usher_storage::queues::{QueueStore, merge_outcomes};
 use uuid::Uuid;
@@ -14,6 +14,7 @@ use crate::aws::{
     parameters::{checked, required},
     wire::{Number, RawText},
 };
+use crate::http::traceparent;
 
 const TRACE_HEADER: &str = "AWSTraceHeader";
 
@@ -152,7 +153,8 @@ impl SendMessage {
             timing,
             group_id: checked("MessageGroupId", self.message_group_id)?,
             deduplication_id: checked("MessageDeduplicationId", self.message_deduplication_id)?,
-            trace_header: trace_header(caller, &system_attributes)?,
+            traceparent: traceparent(&caller.call.request),
+            aws_trace_header: trace_header(caller, &system_attributes)?,
         };
         Ok((message, digests))
     }
@@ -161,7 +163,7 @@ impl SendMessage {
 fn trace_header(
     caller: &Caller<'_>,
     system_attributes: &MessageAttributes,
-) -> AwsResult<Option<String>> {
+) -> AwsResult<Option<AwsTraceHeader>> {
     let mut trace = caller.trace_header();
     for (name, attribute) in system_attributes.iter() {
         if name != TRACE_HEADER || attribute.data_type != "String" {
@@ -171,11 +173,5 @@ fn trace_header(
         }
         trace = Some(&attribute.value);
     }
-    if trace.is_some_and(|trace| trace.len() > limits::sqs::DOCUMENT_BYTES) {
-        return Err(Fault::invalid(format!(
-            "{TRACE_HEADER} is over {} bytes",
-            limits::sqs::DOCUMENT_BYTES
-        )));
-    }
-    Ok(trace.map(str::to_owned))
+    Ok(checked(TRACE_HEADER, trace.map(str::to_owned))?)
 }

@@ -11,7 +11,8 @@ fn message(body: &Value, attributes: Value) -> NewMessage {
         timing: Timing::QueueDefault,
         group_id: None,
         deduplication_id: None,
-        trace_header: None,
+        traceparent: None,
+        aws_trace_header: None,
     }
 }
 
