@@ -11,7 +11,9 @@ use crate::{
         spill::{PageEntry, SpillObject},
     },
     outbox::Arrival,
-    queues::{Answer, Completion, Departure, Failure, Handling, ReceiptRange, Receiver},
+    queues::{
+        Answer, Completion, Departure, Failure, Handling, Part, ReceiptRange, Receiver, Remembered,
+    },
     topics::{Deduplication, Registration, Report},
 };
 
@@ -58,10 +60,12 @@ pub static MODULES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ("layouts.handling", Handling::lua_module()),
         ("layouts.manifest", Manifest::lua_module()),
         ("layouts.page_entry", PageEntry::lua_module()),
+        ("layouts.part", Part::lua_module()),
         ("layouts.ready_entry", ReadyEntry::lua_module()),
         ("layouts.receipt_range", ReceiptRange::lua_module()),
         ("layouts.receiver", Receiver::lua_module()),
         ("layouts.registration", Registration::lua_module()),
+        ("layouts.remembered", Remembered::lua_module()),
         ("layouts.report", Report::lua_module()),
         ("layouts.run", Run::lua_module()),
         ("layouts.spill_object", SpillObject::lua_module()),

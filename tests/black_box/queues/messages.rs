@@ -309,3 +309,38 @@ async fn a_first_request_works_as_people_write_it() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_numbered_batch_is_stored_once_and_only_the_last_is_remembered() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({})).await;
+    let send = async |producer: usize, sequence: u32| {
+        let messages = json!([
+            {"messageBody": "x".repeat(producer * 20_000 + 1)}, {"messageBody": ""},
+            {"messageBody": "grouped", "groupId": "g"}, {"messageBody": "plain"},
+        ]);
+        let producer = json!({"id": producer.to_string(), "sequence": sequence});
+        queue.post("/messages/batch", json!({"messages": messages, "producer": producer})).await
+    };
+    let mut remembered = Vec::new();
+    for sequence in [0, 1, 7] {
+        let sends = futures_util::future::join_all((0..16).map(|n| send(n % 4, sequence)));
+        let (replies, ()) = tokio::join!(sends, queue.fill(1));
+        let replies = Vec::from_iter(replies.iter().map(|reply| reply.expect(200)));
+        assert_eq!(outcomes(&replies[0]["results"]), ["ok", "invalid_request", "ok", "ok"]);
+        assert!((4..16).all(|n| replies[n] == replies[n % 4]));
+
+        let stored = queue.drain().await;
+        assert_eq!(stored.len(), 4 * 3 + 1);
+        for (reply, at) in replies.iter().zip([0, 2, 3, 2]) {
+            assert!(stored.iter().any(|one| one["messageId"] == reply["results"][at]["messageId"]));
+        }
+        remembered.push(queue.describe().await["stats"]["storedBytes"].clone());
+    }
+    assert_eq!(remembered[0], remembered[2]);
+    assert_mentions(
+        &send(0, 6).await.expect_problem(400, "invalid_request"),
+        &["producer.sequence"],
+    );
+    assert_eq!(queue.counts().await, [0; 4]);
+}

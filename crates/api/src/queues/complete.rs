@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use usher_domain::{
     AtMost, Error, ErrorKind, Result,
-    limits::{self, BATCH_BYTES, BATCH_ITEMS, DelaySeconds},
+    limits::{BATCH_ITEMS, DelaySeconds},
     queues::{
         AwsTraceHeader, DeduplicationId, GroupId, MessageAttributes, NewMessage, QueueName,
         TraceParent,
@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::{
     message_body::MessageBody,
-    send::{SendMessage, check_total_size},
+    send::{BATCH_REQUEST_BYTES, SendMessage, check_total_size},
 };
 use crate::{
     auth::{Caller, may},
@@ -100,8 +100,7 @@ pub async fn complete_message(
 ) -> ApiResult<Json<Completed>> {
     Quiet::mark(&caller.request);
     let (queue, traceparent) = (caller.queue()?, body.traceparent());
-    let CompleteMessage { receipt_handle, send } =
-        body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?;
+    let CompleteMessage { receipt_handle, send } = body.read_up_to(BATCH_REQUEST_BYTES).await?;
     let send = send.map(|AtMost(messages)| messages).unwrap_or_default();
     if !send.is_empty() && !caller.grant.rights().scopes.contains(&Scope::Send) {
         return Err(ErrorKind::MissingScope

@@ -8,8 +8,8 @@ use usher_domain::{
     AtMost, Error, ErrorKind, Result,
     limits::{self, BATCH_BYTES, BATCH_ITEMS, DelaySeconds},
     queues::{
-        AttributeValue, AwsTraceHeader, DeduplicationId, GroupId, MessageAttributes, NewMessage,
-        Sent, SequenceNumber, Timing, TraceParent,
+        AttributeValue, AwsTraceHeader, BatchNumber, DeduplicationId, GroupId, MessageAttributes,
+        NewMessage, Sent, SequenceNumber, Timing, TraceParent,
     },
 };
 use usher_storage::queues::merge_outcomes;
@@ -104,8 +104,14 @@ pub async fn send_message(
 pub struct SendBatch {
     /// Up to 4 MiB in all.
     #[schema(value_type = Vec<SendMessage>, min_items = 1, max_items = 100)]
-    messages: AtMost<Box<RawValue>, BATCH_ITEMS>,
+    messages: Entries,
+    producer: Option<BatchNumber>,
 }
+
+/// The messages of a batch, each still to be parsed, so that a bad one can fail alone.
+pub type Entries = AtMost<Box<RawValue>, BATCH_ITEMS>;
+
+pub const BATCH_REQUEST_BYTES: usize = limits::request_bytes_for(BATCH_BYTES);
 
 /// Has either `messageId` or `error`.
 #[derive(Serialize, ToSchema)]
@@ -146,18 +152,11 @@ pub async fn send_message_batch(
     body: Body<SendBatch>,
 ) -> ApiResult<Json<SendResults>> {
     Quiet::mark(&caller.request);
-    let queue = caller.queue()?;
-    let (messages, checks) = SendBatch::read(body).await?;
-    Ok(Json(SendResults::of(checks, queue.send(&messages).await?)))
-}
-
-impl SendBatch {
-    /// Returns the valid messages, and a verdict on every entry.
-    pub async fn read(body: Body<Self>) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
-        let traceparent = body.traceparent();
-        let batch = body.read_up_to(limits::request_bytes_for(BATCH_BYTES)).await?;
-        parse_entries(batch.messages.0, traceparent.as_ref())
-    }
+    let (queue, traceparent) = (caller.queue()?, body.traceparent());
+    let SendBatch { messages, producer } = body.read_up_to(BATCH_REQUEST_BYTES).await?;
+    let (messages, checks) = parse_entries(messages, traceparent.as_ref())?;
+    let sent = queue.send_if::<Error>(&messages, producer.as_ref(), |_| Ok(())).await?;
+    Ok(Json(SendResults::of(checks, sent)))
 }
 
 impl SendResults {
@@ -168,8 +167,9 @@ impl SendResults {
     }
 }
 
-fn parse_entries(
-    entries: Vec<Box<RawValue>>,
+/// Returns the valid messages, and a verdict on every entry.
+pub fn parse_entries(
+    AtMost(entries): Entries,
     traceparent: Option<&TraceParent>,
 ) -> Result<(Vec<NewMessage>, Vec<Result<()>>)> {
     if entries.is_empty() {

@@ -66,6 +66,19 @@ impl NewMessage {
     }
 }
 
+/// Makes a batch safe to send again. The queue remembers each producer's last batch for five minutes, and a
+/// repeat of it gets the same results and stores nothing. A producer sends one batch at a time.
+#[derive(Debug, Clone, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BatchNumber {
+    /// Any that no other producer has, such as a UUID.
+    #[schema(value_type = String, pattern = "^[!-~]{1,128}$")]
+    pub id: DeduplicationId,
+    /// Higher for each new batch.
+    #[schema(maximum = 4_294_967_295_u32, format = Int64)]
+    pub sequence: u32,
+}
+
 /// Rises within a group. It is always twenty digits, so it sorts as text too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ToSchema)]
 #[schema(value_type = String, examples("10000000000000000042"))]

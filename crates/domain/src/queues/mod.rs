@@ -12,8 +12,8 @@ mod trace;
 
 pub use attributes::{AttributeChanges, DeliveryRate, QueueAttributes, RetryBackoff};
 pub use message::{
-    Delivery, FailureReason, LastError, Message, MessageState, NewMessage, Sent, SequenceNumber,
-    Timing,
+    BatchNumber, Delivery, FailureReason, LastError, Message, MessageState, NewMessage, Sent,
+    SequenceNumber, Timing,
 };
 pub use message_attributes::{AttributeValue, MessageAttributes, is_sqs_char};
 pub use move_task::{MoveStatus, MoveTask};

@@ -3,11 +3,14 @@
 use bytes::Bytes;
 use usher_domain::{
     Result,
-    queues::{Sent, SequenceNumber},
+    queues::{BatchNumber, Sent, SequenceNumber},
 };
 use uuid::Uuid;
 
-use super::{QueueStore, Token};
+use super::{
+    QueueStore, Token,
+    numbering::{Part, Remembered},
+};
 use crate::{
     format::{
         bookkeeping::{ENVELOPE_BYTES, OVERHEAD_BYTES, memo_bytes},
@@ -51,6 +54,7 @@ pub struct SendCall {
     /// What the messages may add to the queue's stored bytes.
     pub footprint: u64,
     pub messages: Vec<Outgoing>,
+    pub number: Option<BatchNumber>,
 }
 
 pub struct Outgoing {
@@ -66,6 +70,8 @@ pub enum Intake {
     Refused,
     SettingsChanged,
     QueueFull,
+    /// Its number, or that of a batch beside it, is not new, and it is not a repeat of the last.
+    OutOfSequence,
 }
 
 impl Call for SendCall {
@@ -79,10 +85,10 @@ impl Call for SendCall {
 
     async fn run(queue: &QueueStore, mut calls: Vec<Self>) -> Result<Vec<Intake>> {
         let mut outcomes = queue.take_in(&mut calls).await?;
-        // There may be room for some of them.
+        // What refused them all may be true of only some.
         if calls.len() > 1 {
             for (call, outcome) in calls.chunks_mut(1).zip(&mut outcomes) {
-                if matches!(outcome, Intake::QueueFull) {
+                if matches!(outcome, Intake::QueueFull | Intake::OutOfSequence) {
                     *outcome = Box::pin(queue.take_in(call)).await?.remove(0);
                 }
             }
@@ -145,11 +151,8 @@ impl QueueStore {
     async fn take_in(&self, calls: &mut [SendCall]) -> Result<Vec<Intake>> {
         // At most one revision is current, and callers with any other will check again.
         let revision = calls.first().map(|call| call.revision).unwrap_or_default();
-        let footprint = calls.iter().map(|call| call.footprint).sum();
-        let current = calls.iter_mut().filter(|call| call.revision == revision);
-        let messages = current.flat_map(|call| &mut call.messages).collect();
-        let mut answers =
-            self.store_messages(revision, footprint, messages).await?.map(Vec::into_iter);
+        let current = calls.iter_mut().filter(|call| call.revision == revision).collect();
+        let mut answers = self.store_messages(revision, current).await?.map(Vec::into_iter);
         let is_fifo = self.name.is_fifo();
         let intake = |call: &SendCall| {
             let answers = match &mut answers {
@@ -172,26 +175,52 @@ impl QueueStore {
     async fn store_messages(
         &self,
         revision: Token,
-        footprint: u64,
-        mut messages: Vec<&mut Outgoing>,
+        mut calls: Vec<&mut SendCall>,
     ) -> Result<Result<Vec<Answer>, Intake>> {
+        let mut messages = Vec::from_iter(calls.iter_mut().flat_map(|call| &mut call.messages));
         let (chunks, ids) = pack(&messages);
         let handlings = handlings(&mut messages, &ids);
-        let script = match handlings.is_empty() {
-            true => (script!("lua/send_listed.lua"), LISTED_SEND_KEYS),
-            false => (script!("lua/send.lua"), ALL_KEYS),
+        let footprint = || calls.iter().map(|call| call.footprint).sum::<u64>().to_string().into();
+        let (script, last_arg) = if calls.iter().any(|call| call.number.is_some()) {
+            ((script!("lua/send_numbered.lua"), ALL_KEYS), parts(&calls, &ids))
+        } else if handlings.is_empty() {
+            ((script!("lua/send_listed.lua"), LISTED_SEND_KEYS), footprint())
+        } else {
+            ((script!("lua/send.lua"), ALL_KEYS), footprint())
         };
-        let own_args = [handlings, footprint.to_string().into()];
-        let answers = match self.store_chunks(script, revision, &chunks, own_args).await? {
-            Reply(Value::Integer(0)) => return Ok(Err(Intake::SettingsChanged)),
-            Reply(Value::Integer(_)) => return Ok(Err(Intake::QueueFull)),
-            answers => answers.bytes()?,
-        };
+        let answers =
+            match self.store_chunks(script, revision, &chunks, [handlings, last_arg]).await? {
+                Reply(Value::Integer(0)) => return Ok(Err(Intake::SettingsChanged)),
+                Reply(Value::Integer(_)) => return Ok(Err(Intake::QueueFull)),
+                last @ Reply(Value::Array(_)) => return answer_a_repeat(&calls, last),
+                answers => answers.bytes()?,
+            };
+        let messages = calls.iter().flat_map(|call| &call.messages);
         let mut answers = &answers[..];
-        let answers = messages.iter().zip(ids).map(|(message, id)| match message.handling {
+        let answers = messages.zip(ids).map(|(message, id)| match message.handling {
             Some(_) => Answer::take(&mut answers).ok_or_else(|| unexpected("an answer each")),
             None => Ok(Answer { id, sequence: 0 }),
         });
         answers.collect::<Result<_>>().map(Ok)
     }
+}
+
+fn parts(calls: &[&mut SendCall], mut ids: &[Uuid]) -> Vec<u8> {
+    let parts = calls.iter().map(|SendCall { number, footprint, messages, .. }| {
+        let its_ids = ids.split_off(..messages.len()).unwrap_or_default();
+        Part::new(number.as_ref(), *footprint, messages, its_ids)
+    });
+    pack_all(&Vec::from_iter(parts))
+}
+
+fn answer_a_repeat(calls: &[&mut SendCall], last: Reply) -> Result<Result<Vec<Answer>, Intake>> {
+    let ([SendCall { number: Some(number), messages, .. }], Some(last)) =
+        (calls, last.list()?.pop())
+    else {
+        return Ok(Err(Intake::OutOfSequence));
+    };
+    let last: Remembered = last.unpack()?;
+    let answers = last.answer_each()?;
+    let is_repeat = (last.sequence, answers.len()) == (number.sequence, messages.len());
+    Ok(is_repeat.then_some(answers).ok_or(Intake::OutOfSequence))
 }

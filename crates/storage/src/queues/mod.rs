@@ -14,6 +14,7 @@ mod lookup;
 #[cfg(test)]
 mod model;
 mod move_tasks;
+mod numbering;
 mod peek;
 mod receipt;
 mod receive;
@@ -44,6 +45,7 @@ pub(crate) use self::{
     fail::Failure,
     intake::{Answer, Handling},
     lifecycle::{RACE_ATTEMPTS, contended},
+    numbering::{Part, Remembered},
     receipt::ReceiptRange,
     send::deduplication_id,
 };

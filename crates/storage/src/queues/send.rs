@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::DelaySeconds,
-    queues::{DeduplicationId, NewMessage, QueueSettings, Sent, Timing},
+    queues::{BatchNumber, DeduplicationId, NewMessage, QueueSettings, Sent, Timing},
 };
 
 use super::{
@@ -17,6 +17,7 @@ use super::{
     acknowledge::merge_outcomes,
     intake::{Handling, Intake, Outgoing, SendCall},
     lifecycle::{RACE_ATTEMPTS, contended},
+    numbering,
 };
 use crate::{
     format::{bookkeeping::Counts, record},
@@ -42,13 +43,14 @@ impl Default for KnownSettings {
 impl QueueStore {
     /// Gives an outcome for each message, in order.
     pub async fn send(&self, messages: &[NewMessage]) -> Result<Vec<Result<Sent>>> {
-        self.send_if(messages, |_| Ok(())).await
+        self.send_if(messages, None, |_| Ok(())).await
     }
 
     /// Sends nothing unless the queue's settings pass `precondition`.
     pub async fn send_if<E: From<Error>>(
         &self,
         messages: &[NewMessage],
+        number: Option<&BatchNumber>,
         precondition: impl Fn(&QueueSettings) -> Result<(), E>,
     ) -> Result<Vec<Result<Sent>>, E> {
         // Only the script can vouch for remembered settings, so they may not end the call before it.
@@ -72,8 +74,10 @@ impl QueueStore {
             }
             let mut handlings = outgoing.iter().filter_map(|message| message.handling.as_ref());
             let may_be_repeats = handlings.any(|handling| !handling.deduplication_id.is_empty());
-            let footprint = outgoing.iter().map(Outgoing::footprint).sum();
-            let mut call = SendCall { revision: known.revision, footprint, messages: outgoing };
+            let footprint = outgoing.iter().map(Outgoing::footprint).sum::<u64>()
+                + number.map_or(0, |number| numbering::footprint(number, outgoing.len()));
+            let (revision, number) = (known.revision, number.cloned());
+            let mut call = SendCall { revision, footprint, messages: outgoing, number };
             let room = match queue_full.take() {
                 Some(refusal) => Err(refusal),
                 None => self.reserve(Tier::Usual, footprint).await?,
@@ -84,7 +88,7 @@ impl QueueStore {
                 Err(refusal) => return Err(refusal.into()),
             };
             if refusal.is_some() {
-                call.footprint = 0;
+                (call.footprint, call.number) = (0, None);
                 for message in &mut call.messages {
                     message.handling.get_or_insert_default().repeats_only = true;
                 }
@@ -106,6 +110,7 @@ impl QueueStore {
                 (Intake::QueueFull, _) => {
                     (queue_full, remembered) = (Some(self.full(&known.settings)), Some(known))
                 }
+                (Intake::OutOfSequence, _) => return Err(out_of_sequence().into()),
                 (Intake::Refused | Intake::SettingsChanged, _) => {}
             }
         }
@@ -203,6 +208,12 @@ impl QueueStore {
             handling: (handling != Handling::default()).then(|| Box::new(handling)),
         })
     }
+}
+
+fn out_of_sequence() -> Error {
+    Error::invalid(
+        "producer.sequence: must be above that of the producer's last batch, unless this repeats it",
+    )
 }
 
 pub fn deduplication_id(

@@ -96,7 +96,7 @@ async fn send_all(
 
     let lacks_an_id = queue.name().is_fifo()
         && messages.iter().any(|m: &NewMessage| m.deduplication_id.is_none());
-    let outcomes = queue.send_if(&messages, |settings| {
+    let outcomes = queue.send_if(&messages, None, |settings| {
         if lacks_an_id && !settings.attributes.content_based_deduplication {
             return Err(Fault::invalid(
                 "a FIFO queue needs a MessageDeduplicationId, unless it has ContentBasedDeduplication",

@@ -5,4 +5,4 @@
 --          chunk not yet stored
 --   Reply  an `Answer` for each handling, packed; 0 if the settings have changed; 1 if the queue has no room
 --          for them; nil if there is no queue
-return require('queues.intake')(require 'queues.handling')
+return require('queues.intake').store(require 'queues.handling')

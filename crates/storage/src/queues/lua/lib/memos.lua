@@ -1,4 +1,4 @@
--- What each recent deduplication id and receive attempt id led to.
+-- What each recent deduplication id, receive attempt id and numbered batch led to.
 local keys = require 'queues.keys'
 local memos = require 'memos'
 local queue = require 'queues.queue'
