@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    AttributeValue, AwsTraceHeader, DeduplicationId, GroupId, MessageAttributes, QueueName,
-    QueueSettings, TraceParent,
+    AwsTraceHeader, DeduplicationId, GroupId, MessageAttributes, QueueName, QueueSettings,
+    TraceParent, message_attributes::ReceivedAttributes,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -112,7 +112,7 @@ pub struct Message {
     pub message_id: Uuid,
     #[schema(examples("주문 처리 요청"))]
     pub message_body: String,
-    #[schema(value_type = BTreeMap<String, AttributeValue>)]
+    #[schema(value_type = ReceivedAttributes)]
     pub attributes: MessageAttributes,
     pub receive_count: u32,
     #[serde(serialize_with = "write_time")]

@@ -22,6 +22,11 @@ pub fn is_sqs_char(c: char) -> bool {
 #[schema(examples(json!({"orderId": "1041", "priority": {"type": "Number", "value": "3"}})))]
 pub struct MessageAttributes(BTreeMap<String, AttributeValue>);
 
+/// By name, and always in the long form.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes `MessageAttributes` as replies have them")]
+pub(super) struct ReceivedAttributes(BTreeMap<String, AttributeValue>);
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AttributeValue {
