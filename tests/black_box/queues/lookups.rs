@@ -46,6 +46,7 @@ async fn a_search_takes_its_text_as_text_and_reads_a_bounded_part_with_each_call
         .expect(200);
     assert_eq!(bodies(rest["messages"].as_array().unwrap()), ["Ärger (.*) 주문", "tagged"]);
     assert!(rest.get("nextCursor").is_none());
+    assert_eq!([&first["scannedCount"], &rest["scannedCount"]], [5000, 1002]);
     let too_long = queue.client.get(&format!("{path}{}", "x".repeat(256))).await;
     assert_mentions(&too_long.expect_problem(400, "invalid_request"), &["contains", "256"]);
 }

@@ -44,6 +44,9 @@ pub struct MessagePage {
     messages: Vec<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
+    /// How many messages a search went through for this page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scanned_count: Option<usize>,
 }
 
 /// Look at messages without receiving them
@@ -65,8 +68,9 @@ pub async fn peek_messages(
         cursor: cursor.as_deref().filter(|cursor| !cursor.is_empty()),
         contains: contains.as_ref(),
     };
-    let Page { messages, next_cursor, room } = caller.queue()?.peek(peek).await?;
-    show(&caller, MessagePage { messages, next_cursor }, room).await
+    let Page { messages, next_cursor, scanned, room } = caller.queue()?.peek(peek).await?;
+    let scanned_count = contains.map(|_| scanned);
+    show(&caller, MessagePage { messages, next_cursor, scanned_count }, room).await
 }
 
 async fn show(

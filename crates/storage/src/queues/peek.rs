@@ -37,6 +37,8 @@ pub struct Peek<'a> {
 pub struct Page {
     pub messages: Vec<Message>,
     pub next_cursor: Option<String>,
+    /// How many messages lie between the cursors.
+    pub scanned: usize,
     /// To be held until the reply is sent.
     pub room: ReplyRoom,
 }
@@ -77,7 +79,8 @@ impl QueueStore {
             .ok_or_else(|| Error::invalid("cursor: must be the nextCursor of an earlier page"))?;
         let is_wanted = |message: &Message| contains.is_none_or(|text| text.is_in(message));
         let limit = limit.get() as usize;
-        let (mut count, mut bytes_read) = (contains.map_or(limit, |_| SEARCH_STEP), 0);
+        let (mut count, mut scanned, mut bytes_read) =
+            (contains.map_or(limit, |_| SEARCH_STEP), 0, 0);
         for _ in 0..MOST_STEPS {
             let Step { mut messages, next, bytes, room } =
                 self.peek_from(state, count, cursor).await?;
@@ -87,16 +90,24 @@ impl QueueStore {
                 count = first_too_many;
                 continue;
             }
+            (scanned, bytes_read) = (scanned + messages.len(), bytes_read + bytes);
             messages.retain(is_wanted);
-            bytes_read += bytes;
             match next {
                 Some(next) if messages.is_empty() && bytes_read < MOST_BYTES => cursor = next,
-                next => return Ok(Page { messages, next_cursor: next.map(Cursor::text), room }),
+                next => {
+                    return Ok(Page {
+                        messages,
+                        next_cursor: next.map(Cursor::text),
+                        scanned,
+                        room,
+                    });
+                }
             }
         }
         Ok(Page {
             messages: Vec::new(),
             next_cursor: Some(cursor.text()),
+            scanned,
             room: ReplyRoom::default(),
         })
     }
