@@ -96,6 +96,32 @@ def test_an_import_names_its_bad_line_and_how_far_it_got(usher):
     assert "line 2" in error and "after importing 1 " in error
 
 
+def test_an_import_takes_an_array_and_keeps_an_objects_digits(usher):
+    usher("queue", "create", "orders", "contentBasedDeduplication=true")
+    item = '{"messageBody": {"total": 1.10, "id": 12345678901234567890123},\r\n "attributes": {"a": "b"}}'
+    usher("queue", "import", "orders", stdin=f"\ufeff\n[\n {item} ,\n{item}\n]\n")
+    assert usher("receive", "orders", "--max", "9") == '{"total": 1.10, "id": 12345678901234567890123}\n' * 2
+    usher("queue", "import", "orders", stdin="[ ]")
+    for text, place in [(f"[{item}, 7]", "item 2"), (f"[{item}", "after item 1"), (f"[{item}]\n[]", "more after")]:
+        error = usher("queue", "import", "orders", stdin=text, status=1)
+        assert place in error and "after importing 1 " in error
+
+
+def test_a_failed_message_is_found_and_its_reason_shown(usher):
+    usher("queue", "create", "orders")
+    usher("queue", "import", "orders", stdin=json.dumps([{"messageBody": f"order {n}"} for n in range(5300)]))
+    [first] = json.loads(usher("receive", "orders", "--json"))
+    usher("fail", "orders", first["receiptHandle"], "card declined", "--no-retry")
+    for command in ["peek", "--state", "dead"], ["peek", first["messageId"]], ["export", "--dead"], ["search", "r 0"]:
+        assert "card declined" in usher("queue", command[0], "orders", *command[1:])
+    usher("queue", "import", "orders", stdin=usher("queue", "export", "orders", "--dead"))
+
+    found = json.loads(usher("queue", "search", "orders", "ORDER 5299", "--json"))
+    assert [(message["messageBody"], message["state"]) for message in found] == [("order 5299", "ready")]
+    assert len(json.loads(usher("queue", "search", "orders", "order", "--max", "150", "--json"))) == 150
+    usher("queue", "search", "orders", "5299", "--state", "dead", status=3)
+
+
 def test_nothing_overtakes_a_refused_line_in_its_group(usher):
     usher("queue", "create", "orders.fifo")
     lines = "".join(json.dumps({"messageBody": body, "groupId": "g"}) + "\n" for body in ["a", "", "c"])

@@ -9,10 +9,11 @@ use reqwest::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use tokio::time::Instant;
 use url::{Host, Url};
 use usher_domain::limits::PageLimit;
 
-use crate::{Error, Queue, Result, error::Problem};
+use crate::{Error, Queue, Result, error::Problem, retry};
 
 /// Long enough for the longest poll, and for a large redrive.
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -78,6 +79,11 @@ impl Client {
 
     pub async fn get(&self, url: Url) -> Result<Value> {
         self.call(Method::GET, url, &Value::Null).await
+    }
+
+    /// The same, but it keeps trying for a minute while the server is away or busy.
+    pub async fn get_patiently(&self, url: Url) -> Result<Value> {
+        retry::until(Instant::now() + Duration::from_secs(60), || self.get(url.clone())).await
     }
 
     pub async fn post(&self, url: Url, body: &Value) -> Result<Value> {

@@ -91,7 +91,7 @@ impl BatchSender {
 /// Sends single messages. Those that come while a request is under way travel together in the next,
 /// in the order in which they came, so none waits for a timer. Clones share the requests.
 #[derive(Debug, Clone)]
-pub struct Producer(mpsc::Sender<Pending>);
+pub struct Producer(mpsc::UnboundedSender<Pending>);
 
 struct Pending {
     json: Box<RawValue>,
@@ -101,7 +101,8 @@ struct Pending {
 
 impl Producer {
     pub(crate) fn start(sender: BatchSender) -> Self {
-        let (pending, waiting) = mpsc::channel(2 * BATCH_ITEMS);
+        // Callers wait for their outcomes, which is the bound. Waiting for room would change their order.
+        let (pending, waiting) = mpsc::unbounded_channel();
         tokio::spawn(send_all(sender, waiting));
         Self(pending)
     }
@@ -113,12 +114,12 @@ impl Producer {
         let (reply, outcome) = oneshot::channel();
         let stopped = || Error::Unsure("the producer's task has stopped".to_owned());
         let pending = Pending { json, deadline: Instant::now() + RETRY_FOR, reply };
-        self.0.send(pending).await.map_err(|_| stopped())?;
+        self.0.send(pending).map_err(|_| stopped())?;
         outcome.await.map_err(|_| stopped())?
     }
 }
 
-async fn send_all(mut sender: BatchSender, mut waiting: mpsc::Receiver<Pending>) {
+async fn send_all(mut sender: BatchSender, mut waiting: mpsc::UnboundedReceiver<Pending>) {
     let mut taken = Vec::new();
     while !taken.is_empty() || waiting.recv_many(&mut taken, BATCH_ITEMS).await > 0 {
         // The callers that the last reply woke may be about to send again.

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use reqwest::Method;
 use serde_json::{Value, json};
+use usher_client::{Client, Error, Method};
 
 use super::{
     Assignments,
-    client::{Client, Connection, Failure, items},
+    connection::Connection,
+    items,
     output::{Consent, Output},
 };
 
@@ -76,11 +77,11 @@ pub enum KeyCommand {
     },
 }
 
-async fn all_tenants(client: &Client) -> Result<Vec<Value>, Failure> {
+async fn all_tenants(client: &Client) -> Result<Vec<Value>, Error> {
     client.list(client.url("admin/tenants", &[]), "tenants", None).await
 }
 
-async fn id_of(client: &Client, wanted: &str) -> Result<String, Failure> {
+async fn id_of(client: &Client, wanted: &str) -> Result<String, Error> {
     let tenants = all_tenants(client).await?;
     let has_name = |tenant: &&Value| {
         tenant["name"].as_str().is_some_and(|name| name.to_lowercase() == wanted.to_lowercase())
@@ -90,7 +91,7 @@ async fn id_of(client: &Client, wanted: &str) -> Result<String, Failure> {
         .find(|tenant| tenant["tenantId"] == wanted)
         .or_else(|| tenants.iter().find(has_name));
     found.and_then(|tenant| tenant["tenantId"].as_str()).map(str::to_owned).ok_or_else(|| {
-        Failure::Refused {
+        Error::Refused {
             status: 404,
             code: "tenant_not_found".to_owned(),
             detail: format!("no tenant has the id or name '{wanted}'"),

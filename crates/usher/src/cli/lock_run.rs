@@ -4,30 +4,22 @@ use std::{ffi::OsString, io, os::unix::process::ExitStatusExt, process::ExitCode
 
 use anyhow::Result;
 use clap::Args;
-use futures_util::{Stream, StreamExt, stream};
-use reqwest::Method;
+use futures_util::{Stream, StreamExt};
 use rustix::process::Signal;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    time::{Instant, sleep, sleep_until, timeout, timeout_at},
-};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use usher_client::{Client, Error, Method};
 use usher_domain::{
     limits::{LeaseSeconds, Permits, WaitSeconds},
     locks::{Hold, LockName},
 };
+use uuid::Uuid;
 
-use super::{
-    client::{Client, Failure},
-    guarded::{Guarded, ignore},
-    random_id,
-};
+use super::guarded::{Guarded, cannot_run, command_of, incoming_signals};
 
 const BUSY: u8 = 75;
 const LEASE_LOST: u8 = 76;
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
 const KILLED_BY: u8 = 128;
 
 /// Shorter than the idle timeout of common proxies.
@@ -64,18 +56,9 @@ pub struct LockRun {
     command: Vec<OsString>,
 }
 
-fn incoming_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
-    // Whatever the caller has set to be ignored, as `nohup` does, stays so.
-    let streams = FORWARDED.into_iter().filter(|kind| !ignore(*kind)).map(|kind| {
-        let mut listener = signal(SignalKind::from_raw(kind.as_raw()))?;
-        Ok(stream::poll_fn(move |context| listener.poll_recv(context)).map(move |()| kind))
-    });
-    Ok(stream::select_all(streams.collect::<io::Result<Vec<_>>>()?))
-}
-
 impl LockRun {
     pub async fn run(self, client: &Client) -> Result<ExitCode> {
-        let mut signals = incoming_signals()?;
+        let mut signals = incoming_signals(&FORWARDED)?;
         let hold = tokio::select! {
             hold = self.acquire(client) => hold?,
             Some(signal) = signals.next() => return Ok((KILLED_BY + signal.as_raw() as u8).into()),
@@ -89,7 +72,7 @@ impl LockRun {
         let status = lease.supervise(signals).await?;
         Ok(match lease.release().await {
             Err(reason) if reason.is("lease_lost") && status != LEASE_LOST => lease.report(&reason),
-            Err(Failure::Unsure(reason)) => {
+            Err(Error::Unsure(reason)) => {
                 eprintln!("usher: the lock stays held until its lease ends: {reason}");
                 status
             }
@@ -100,7 +83,7 @@ impl LockRun {
 
     /// Repeats one request id, which keeps its place in line across polls and outages.
     async fn acquire(&self, client: &Client) -> Result<Option<Hold>> {
-        let (request_id, started) = (random_id(), Instant::now());
+        let (request_id, started) = (Uuid::new_v4(), Instant::now());
         let left = || {
             self.wait.map_or(Duration::MAX, |wait| {
                 Duration::from_secs(wait.into()).saturating_sub(started.elapsed())
@@ -118,11 +101,11 @@ impl LockRun {
             });
             let timeout = poll.unwrap_or_default() + CALL_TIMEOUT;
             let url = client.url("api/v1/locks/{}/acquire", &[self.name.as_str()]);
-            match client.call_within(timeout, Method::POST, url, &request).await {
+            match client.call_within(timeout, Method::POST, url, Some(&request)).await {
                 Ok(hold) => return Ok(Some(hold)),
                 Err(failure) if failure.is("lock_busy") && left().is_zero() => return Ok(None),
                 Err(failure) if failure.is("lock_busy") => {}
-                Err(Failure::Unsure(_)) if poll.is_some() && !left().is_zero() => {
+                Err(Error::Unsure(_)) if poll.is_some() && !left().is_zero() => {
                     sleep(RETRY_DELAY).await
                 }
                 Err(failure) => return Err(failure.into()),
@@ -166,7 +149,7 @@ struct Lease<'a> {
 
 /// Why the lease cannot be counted on, and until when it surely lasts.
 struct Loss {
-    reason: Failure,
+    reason: Error,
     safe_until: Instant,
 }
 
@@ -182,17 +165,11 @@ impl Lease<'_> {
             ("USHER_LEASE_TOKEN", self.hold.lease_token.clone()),
             ("USHER_LOCK_NAME", self.run.name.to_string()),
         ];
-        let mut command = match Guarded::spawn(&self.run.command, &env).await {
-            Ok(command) => command,
-            Err(error) => {
-                eprintln!("usher: cannot run {}: {error}", self.run.command[0].display());
-                return Ok(if error.kind() == io::ErrorKind::NotFound {
-                    NOT_FOUND
-                } else {
-                    CANNOT_RUN
-                });
-            }
-        };
+        let mut command =
+            match Guarded::spawn_in_foreground(command_of(&self.run.command).envs(env)).await {
+                Ok(command) => command,
+                Err(error) => return Ok(cannot_run(&self.run.command, &error)),
+            };
 
         let outcome = tokio::select! {
             status = see_out(&mut command, signals) => Ok(status?),
@@ -233,8 +210,8 @@ impl Lease<'_> {
         })
     }
 
-    async fn release(&self) -> Result<(), Failure> {
-        let request = json!({"leaseToken": self.hold.lease_token, "requestId": random_id()});
+    async fn release(&self) -> Result<(), Error> {
+        let request = json!({"leaseToken": self.hold.lease_token, "requestId": Uuid::new_v4()});
         self.call("release", request, Instant::now() + CALL_TIMEOUT.min(self.length))
             .await
             .map(drop)
@@ -245,17 +222,17 @@ impl Lease<'_> {
         action: &str,
         request: Value,
         give_up_at: Instant,
-    ) -> Result<Instant, Failure> {
+    ) -> Result<Instant, Error> {
         let url = self.client.url("api/v1/locks/{}/{}", &[self.run.name.as_str(), action]);
         loop {
             let sent_at = Instant::now();
             let timeout = give_up_at.duration_since(sent_at).min(CALL_TIMEOUT);
             match self
                 .client
-                .call_within::<IgnoredAny>(timeout, Method::POST, url.clone(), &request)
+                .call_within::<IgnoredAny>(timeout, Method::POST, url.clone(), Some(&request))
                 .await
             {
-                Err(Failure::Unsure(_)) if Instant::now() + RETRY_DELAY < give_up_at => {
+                Err(Error::Unsure(_)) if Instant::now() + RETRY_DELAY < give_up_at => {
                     sleep(RETRY_DELAY).await
                 }
                 outcome => return outcome.map(|_| sent_at),
@@ -263,7 +240,7 @@ impl Lease<'_> {
         }
     }
 
-    fn report(&self, reason: &Failure) -> u8 {
+    fn report(&self, reason: &Error) -> u8 {
         eprintln!("usher: lost the lock '{}': {}", self.run.name, reason);
         LEASE_LOST
     }

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
+use usher_client::Client;
 use usher_domain::locks::LockName;
 
 use super::{
-    client::Client,
     lock_run::LockRun,
     output::{Consent, Output},
 };

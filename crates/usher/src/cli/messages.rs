@@ -1,18 +1,16 @@
-//! `usher send`, `usher publish`, `usher receive`, `usher complete` and `usher redrive`.
+//! `usher send`, `usher publish`, `usher receive`, `usher fail`, `usher complete` and `usher redrive`.
 
 use std::{
     io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use usher_domain::{queues::QueueName, topics::TopicName};
 
-use super::{Common, client::items, output::printable, parse_assignment};
-
-const NOTHING_RECEIVED: u8 = 3;
+use super::{Common, NO_MESSAGE, items, output::printable, parse_assignment};
 
 #[derive(Args)]
 struct Message {
@@ -33,11 +31,7 @@ impl Message {
             .body
             .map_or_else(|| io::read_to_string(io::stdin()), Ok)
             .context("the body must be UTF-8 text")?;
-        let attributes: Map<_, _> = self
-            .attribute
-            .into_iter()
-            .map(|(name, value)| (name, json!({"value": value})))
-            .collect();
+        let attributes = Value::from_iter(self.attribute);
         Ok(json!({
             "messageBody": body, "attributes": attributes,
             "groupId": self.group, "deduplicationId": self.deduplication_id,
@@ -135,10 +129,9 @@ pub struct Receive {
 impl Receive {
     pub async fn run(self) -> Result<ExitCode> {
         let (client, output) = (self.common.connection.as_tenant()?, self.common.output);
-        let url =
-            |action| client.url("api/v1/queues/{}/messages/{}", &[self.queue.as_str(), action]);
+        let url = client.url("api/v1/queues/{}/messages/receive", &[self.queue.as_str()]);
         let request = json!({"maxMessages": self.max, "waitSeconds": self.wait});
-        let messages = items(client.post(url("receive"), &request).await?, "messages");
+        let messages = items(client.post(url, &request).await?, "messages");
         if output.json {
             output.list(&messages, &[])?;
         }
@@ -154,22 +147,38 @@ impl Receive {
             )?;
         }
         if messages.is_empty() {
-            return Ok(NOTHING_RECEIVED.into());
+            return Ok(NO_MESSAGE.into());
         }
         if self.delete {
-            let handles: Vec<_> =
-                messages.iter().map(|message| &message["receiptHandle"]).collect();
-            let results = items(
-                client.post(url("delete"), &json!({"receiptHandles": handles})).await?,
-                "results",
-            );
-            if let Some(detail) =
-                results.iter().find_map(|result| result["error"]["detail"].as_str())
-            {
-                bail!("a message was not deleted: {detail}");
+            let handles = messages.iter().filter_map(|message| message["receiptHandle"].as_str());
+            let handles = Vec::from_iter(handles.map(str::to_owned));
+            for outcome in client.queue(self.queue.as_str())?.delete(&handles).await? {
+                outcome.map_err(|error| anyhow!("a message was not deleted: {error}"))?;
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Args)]
+pub struct Fail {
+    queue: QueueName,
+    /// As `usher receive --json` shows it
+    receipt_handle: String,
+    reason: Option<String>,
+    /// Make it a dead letter at once
+    #[arg(long)]
+    no_retry: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Fail {
+    pub async fn run(self) -> Result<()> {
+        let queue = self.common.connection.as_tenant()?.queue(self.queue.as_str())?;
+        let reason = self.reason.unwrap_or_default();
+        let outcomes = queue.fail(&[self.receipt_handle], &reason, !self.no_retry).await?;
+        Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
     }
 }
 

@@ -1,25 +1,42 @@
 //! The commands that talk to a running server, through its public API.
 
 mod admin;
-mod client;
+mod connection;
+mod export;
 mod guarded;
+mod import;
 mod lock_run;
 mod locks;
 mod messages;
 mod output;
+mod peek;
 mod queues;
 mod rooms;
 mod subscriptions;
 mod topics;
-mod transfer;
+mod work;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use serde_json::Value;
+use usher_client::Error;
 
-use self::{client::Connection, output::Output};
-pub use self::{client::exit_code_for, output::Consent};
+pub use self::output::Consent;
+use self::{connection::Connection, output::Output};
+
+/// 2 is taken by mistakes on the command line, and 3 by finding no message.
+pub fn exit_code_for(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref() {
+        Some(Error::Refused { status: 404, .. }) => 4,
+        Some(Error::Refused { status: 401 | 403, .. }) => 5,
+        Some(Error::Unsure(_)) => 6,
+        _ => 1,
+    }
+}
+
+const NO_MESSAGE: u8 = 3;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -35,6 +52,10 @@ pub enum Command {
     Send(messages::SendMessage),
     /// Receive messages
     Receive(messages::Receive),
+    /// Report that a received message failed, and why
+    Fail(messages::Fail),
+    /// Run a command for each message of a queue
+    Work(work::Work),
     /// Send a queue's dead letters back to where they came from
     Redrive(messages::Redrive),
     /// Manage topics
@@ -77,7 +98,7 @@ impl Command {
                 command.run(&common.connection, common.output).await?
             }
             Self::Queue(Remote { command, common }) => {
-                command.run(&common.connection.as_tenant()?, common.output).await?
+                return command.run(&common.connection.as_tenant()?, common.output).await;
             }
             Self::Topic(Remote { command, common }) => {
                 command.run(&common.connection.as_tenant()?, common.output).await?
@@ -99,6 +120,8 @@ impl Command {
             Self::Publish(publish) => publish.run().await?,
             Self::Complete(complete) => complete.run().await?,
             Self::Receive(receive) => return receive.run().await,
+            Self::Fail(fail) => fail.run().await?,
+            Self::Work(work) => return work.run().await,
             Self::Redrive(redrive) => redrive.run().await?,
         }
         Ok(ExitCode::SUCCESS)
@@ -119,14 +142,18 @@ fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Assignments {
-    fn object(&self) -> serde_json::Value {
+    fn object(&self) -> Value {
         let field = |(name, value): &(String, String)| {
             (name.clone(), serde_json::from_str(value).unwrap_or_else(|_| value.as_str().into()))
         };
-        serde_json::Value::Object(self.pairs.iter().map(field).collect())
+        Value::Object(self.pairs.iter().map(field).collect())
     }
 }
 
-fn random_id() -> String {
-    hex::encode(rand::random::<[u8; 16]>())
+/// The list in a field of a reply.
+fn items(mut reply: Value, field: &str) -> Vec<Value> {
+    match reply.get_mut(field).map(Value::take) {
+        Some(Value::Array(items)) => items,
+        _ => Vec::new(),
+    }
 }

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Result, ensure};
 use clap::Args;
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 const CELL_CHARS: usize = 100;
@@ -21,6 +22,12 @@ pub fn printable(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
         .collect()
+}
+
+/// Drawn on standard error, and only if that is a terminal.
+pub fn progress_bar(length: Option<u64>, figures: &str) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template(&format!("{{wide_bar}} {figures} {{elapsed}}"))?;
+    Ok(length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
 }
 
 fn cell(value: &Value) -> String {

@@ -1,18 +1,19 @@
 //! `usher queue`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::Subcommand;
-use reqwest::Method;
 use serde_json::json;
+use usher_client::{Client, Method};
 use usher_domain::queues::QueueName;
 
 use super::{
     Assignments,
-    client::{Client, items},
+    export::export,
+    import::import,
     output::{Consent, Output},
-    transfer,
+    peek::{Peek, Search},
 };
 
 #[derive(Subcommand)]
@@ -36,12 +37,10 @@ pub enum QueueCommand {
         #[command(flatten)]
         attributes: Assignments,
     },
-    /// Look at the first messages without receiving them
-    Peek {
-        queue: QueueName,
-        #[arg(long, default_value = "ready", value_parser = ["ready", "delayed", "inFlight", "dead"])]
-        state: String,
-    },
+    /// Look at the first messages, or at one by its id, without receiving them
+    Peek(Peek),
+    /// Find the messages that hold a text. The exit status is 3 if none does
+    Search(Search),
     /// Remove a queue's messages, but not its dead letters
     Purge {
         queue: QueueName,
@@ -70,7 +69,7 @@ pub enum QueueCommand {
         #[arg(long)]
         dead: bool,
     },
-    /// Send the messages in a JSON Lines file
+    /// Send the messages in a file of JSON Lines, or in a JSON array
     Import {
         queue: QueueName,
         /// [default: standard input]
@@ -79,12 +78,12 @@ pub enum QueueCommand {
 }
 
 impl QueueCommand {
-    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+    pub async fn run(self, client: &Client, output: Output) -> Result<ExitCode> {
         let all = client.url("api/v1/queues", &[]);
         let url = |queue: &QueueName, route: &str| {
             client.url(&format!("api/v1/queues/{{}}{route}"), &[queue.as_str()])
         };
-        match self {
+        let outcome = match self {
             Self::Create { queue, attributes } => output.record(
                 &client
                     .post(all, &json!({"queueName": queue, "attributes": attributes.object()}))
@@ -98,6 +97,7 @@ impl QueueCommand {
                     ("DELAYED", "/stats/delayed"),
                     ("DEAD", "/stats/dead"),
                     ("OLDEST (S)", "/stats/oldestAgeSeconds"),
+                    ("PAUSED", "/attributes/paused"),
                 ];
                 output.list(&client.list(all, "queues", pattern.as_deref()).await?, &columns)
             }
@@ -111,20 +111,8 @@ impl QueueCommand {
                     )
                     .await?,
             ),
-            Self::Peek { queue, state } => {
-                let mut url = url(&queue, "/messages");
-                url.query_pairs_mut().append_pair("state", &state);
-                let mut columns = vec![
-                    ("ID", "/messageId"),
-                    ("SENT", "/sentAt"),
-                    ("DELIVERIES", "/receiveCount"),
-                    ("BODY", "/messageBody"),
-                ];
-                let messages = items(client.get(url).await?, "messages");
-                let has_damaged = messages.iter().any(|message| message["damaged"] == true);
-                columns.extend(has_damaged.then_some(("DAMAGED", "/damaged")));
-                output.list(&messages, &columns)
-            }
+            Self::Peek(peek) => peek.run(client, output).await,
+            Self::Search(search) => return search.run(client, output).await,
             Self::Purge { queue, dead, consent } => {
                 consent.obtain(&format!(
                     "Remove all {} of '{queue}'?",
@@ -147,9 +135,11 @@ impl QueueCommand {
                 consent.obtain(&format!("Delete the queue '{queue}' with all that it holds?"))?;
                 Ok(client.delete(url(&queue, "")).await?)
             }
-            Self::Export { queue, dead } => transfer::export(client, &queue, dead).await,
-            Self::Import { queue, file } => output
-                .record(&json!({"importedCount": transfer::import(client, &queue, file).await?})),
-        }
+            Self::Export { queue, dead } => export(client, &queue, dead).await,
+            Self::Import { queue, file } => {
+                output.record(&json!({"importedCount": import(client, &queue, file).await?}))
+            }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     }
 }

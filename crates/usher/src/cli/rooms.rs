@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use reqwest::Method;
 use serde_json::Value;
+use usher_client::{Client, Method};
 use usher_domain::rooms::RoomName;
 
 use super::{
     Assignments,
-    client::Client,
     output::{Consent, Output},
 };
 

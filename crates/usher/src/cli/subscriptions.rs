@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use reqwest::Method;
+use usher_client::{Client, Method};
 use usher_domain::queues::QueueName;
 
 use super::{
     Assignments,
-    client::Client,
     output::{Consent, Output},
 };
 

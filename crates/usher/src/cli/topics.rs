@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use reqwest::{Method, Url};
 use serde_json::{Value, json};
+use usher_client::{Client, Method, Url};
 use usher_domain::{tenants::TenantId, topics::TopicName};
 
 use super::{
     Assignments,
-    client::Client,
     output::{Consent, Output},
 };
 
