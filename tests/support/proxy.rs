@@ -8,7 +8,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{Port, Redis};
 
-/// Stands between a server and Redis, and can lose a reply or forget its connections.
+/// Stands before Redis or a server, and can lose a reply or forget its connections.
 pub struct Proxy {
     port: Port,
     trap: Trap,
@@ -21,7 +21,11 @@ type Trap = Arc<Mutex<Option<(String, bool)>>>;
 
 impl Proxy {
     pub async fn to(redis: &Redis) -> Self {
-        let (port, trap, upstream) = (Port::reserve(), Trap::default(), redis.nodes[0].address());
+        Self::to_address(redis.nodes[0].address()).await
+    }
+
+    pub async fn to_address(upstream: String) -> Self {
+        let (port, trap) = (Port::reserve(), Trap::default());
         let listener = TcpListener::bind(port.address()).await.unwrap();
         let forget = Arc::<Mutex<CancellationToken>>::default();
         let shared = (trap.clone(), forget.clone());
@@ -34,8 +38,12 @@ impl Proxy {
         Self { port, trap, forget, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
+    pub fn address(&self) -> String {
+        self.port.address()
+    }
+
     pub fn url(&self) -> String {
-        format!("redis://{}", self.port.address())
+        format!("redis://{}", self.address())
     }
 
     /// Redis runs the next command that contains `marker`, but the link breaks before it replies.

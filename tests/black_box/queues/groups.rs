@@ -238,3 +238,19 @@ async fn lowering_a_fifo_queues_receive_count_buries_its_backlog_a_step_at_a_tim
             .eq((0..100).map(|n| n.to_string()))
     );
 }
+
+#[tokio::test]
+async fn a_groups_cap_spares_ungrouped_messages_and_a_released_head_comes_again_alone() {
+    let stack = Stack::start().await;
+    let fair = stack.queue("fair", json!({"maxInFlightPerGroup": 1})).await;
+    fair.fill(3).await;
+    fair.send_all(["a1", "a2"].map(|body| json!({"messageBody": body, "groupId": "a"}))).await;
+    assert_eq!(fair.receive_up_to(10).await.len(), 4);
+
+    let fifo = stack.queue("orders.fifo", json!({})).await;
+    fifo.send_all(["a1", "a2", "a3"].map(|body| json!({"messageBody": body, "groupId": "a"})))
+        .await;
+    let held = fifo.receive_up_to(2).await;
+    fifo.hide(&held[..1], 0).await;
+    assert_eq!(bodies(&fifo.receive_up_to(10).await), ["a1"]);
+}

@@ -246,3 +246,22 @@ def test_a_short_poll_is_refused_with_120000_in_flight(tenant, queue):
         queue.receive()
     assert queue.receive(WaitTimeSeconds=1) == []
     queue.delete_queue()
+
+
+def test_rest_shows_an_sqs_sends_traces_and_its_pause_and_pace_hold_back_sqs(sqs, tenant):
+    trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+    sqs.meta.events.register("before-sign.sqs.*", lambda request, **_: request.headers.add_header("traceparent", trace))
+    tenant.rest("POST", "/api/v1/queues", {"queueName": "paced", "attributes": {"paused": True}})
+    for body in "ab":
+        sqs.send_message(
+            QueueUrl="paced", MessageBody=body, MessageSystemAttributes={"AWSTraceHeader": string("Root=1")}
+        )
+    first = tenant.rest("GET", "/api/v1/queues/paced/messages")["messages"][0]
+    assert (first["traceparent"], first["awsTraceHeader"]) == (trace, "Root=1")
+
+    def receive():
+        return len(sqs.receive_message(QueueUrl="paced", MaxNumberOfMessages=10).get("Messages", []))
+
+    assert receive() == 0
+    tenant.rest("PATCH", "/api/v1/queues/paced", {"attributes": {"paused": False, "maxDeliveriesPerSecond": 0.001}})
+    assert [receive(), receive()] == [1, 0]
