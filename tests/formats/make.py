@@ -20,6 +20,7 @@ from harness import BINARY, ROOT, Server, Tenant, eventually, fetch
 
 FIXTURE = Path(__file__).parent / "2"
 QUEUES, ROOM, LOCK = "/api/v1/queues", "/api/v1/rooms/default", "/api/v1/locks/report"
+TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 CLOCK, CLOCK_AHEAD = b"time[1] * 1000 + math.floor(time[2] / 1000)", b"(time[1]+5e9)*1000+math.floor(time[2]/1000)"
 
 
@@ -81,7 +82,7 @@ def write_spill(server):
 
 
 def write_topics(server, hoarder):
-    """A topic with a spilled backlog, one that is deleted, and a result that waits in an outbox."""
+    """A topic with a spilled backlog, one that is deleted, a failed message, and a result that waits in an outbox."""
     tenant = Tenant(server, hoarder)
 
     def post(path, **body):
@@ -95,6 +96,9 @@ def write_topics(server, hoarder):
             attributes = {"n": {"type": "Number", "value": str(number)}}
             post(f"/topics/{name}/messages", messageBody=f"{number:>1000}", attributes=attributes)
     tenant.rest("DELETE", "/api/v1/topics/deleted")
+    failing = queue(tenant, "failing", maxDeliveriesPerSecond=0.5, deduplicationWindowSeconds=600)
+    failing("/batch", messages=[{"messageBody": "x", "traceparent": TRACE}], producer={"id": "p", "sequence": 1})
+    failing("/fail", receiptHandles=[receive(failing)["receiptHandle"]], reason="declined", retry=False)
     step, _ = queue(tenant, "step"), queue(tenant, "next", maxStoredBytes=0)
     step(messageBody="order")
     step("/complete", receiptHandle=receive(step)["receiptHandle"], send=[{"queueName": "next", "messageBody": "done"}])

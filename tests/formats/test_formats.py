@@ -118,6 +118,8 @@ def test_topics_and_results_finish_their_deliveries(tenant, told):
     eventually(lambda: [counts(hoarder, name)[0] for name in ("from-events", "from-deleted", "next")] == [199, 1, 1])
     assert fields(receive(hoarder, "next")) == [("done",)]
     assert int(receive(hoarder, "from-events")[0]["messageBody"]) == 0
+    [letter] = hoarder.rest("GET", f"{QUEUES}/failing/messages?state=dead")["messages"]
+    assert (letter["lastError"]["reason"], len(letter["traceparent"])) == ("declined", 55)
 
 
 def test_dead_letters_finish_their_moves(tenant):
