@@ -14,10 +14,10 @@ INVALID = "InvalidParameterValue"
 SPEAKS_QUERY = boto3.__version__.startswith("1.26.")
 
 
-def client_for(tenant, region="us-east-1", service="sqs", **overrides):
-    """It validates and retries nothing itself, so that tests see the server's own answers."""
+def client_for(tenant, region="us-east-1", service="sqs", retries=None, **overrides):
+    """It validates nothing itself, and retries nothing unless told to, so that tests see the server's own answers."""
     credentials = {"aws_access_key_id": tenant.key_id, "aws_secret_access_key": tenant.secret, **overrides}
-    config = Config(parameter_validation=False, retries={"total_max_attempts": 1}, proxies={})
+    config = Config(parameter_validation=False, retries=retries or {"total_max_attempts": 1}, proxies={})
     return boto3.client(service, endpoint_url=tenant.server.url, region_name=region, config=config, **credentials)
 
 

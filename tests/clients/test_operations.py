@@ -15,7 +15,7 @@ def limit(tenant, **limits):
 def test_limits_through_sqs(tenant, sqs, queue):
     limit(tenant, maxQueues=1, maxStoredBytes=10, maxWaits=0)
     for call in (queue.send, lambda: Queue(sqs, "another")):
-        with refused("OverLimit", 403):
+        with refused("RequestThrottled", 403, "at its limit"):
             call()
     assert queue.receive(WaitTimeSeconds=20) == []
 

@@ -116,6 +116,11 @@ impl Fault {
         Code::UnknownOperation.because("the request names no action")
     }
 
+    /// The same fault, in other words.
+    pub fn saying(self, message: String) -> Self {
+        Self { cause: self.cause.kind.because(message), ..self }
+    }
+
     pub fn message(&self) -> Cow<'static, str> {
         public_detail(self.cause.clone())
     }
@@ -129,8 +134,8 @@ impl From<Error> for Fault {
             K::QueueExists => Code::QueueNameExists,
             K::InvalidReceipt => Code::ReceiptHandleIsInvalid,
             K::MoveTaskNotFound => Code::ResourceNotFound,
-            K::LimitReached | K::QuotaExceeded => Code::OverLimit,
-            K::RateLimited => Code::RequestThrottled,
+            K::LimitReached => Code::OverLimit,
+            K::RateLimited | K::QuotaExceeded => Code::RequestThrottled,
             K::MissingScope => Code::AccessDenied,
             K::Unauthorized | K::TenantInactive | K::TenantNotFound => Code::InvalidClientTokenId,
             K::Unavailable | K::StoreFull | K::SpillUnavailable | K::Overloaded => {

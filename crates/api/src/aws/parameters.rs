@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use usher_domain::limits::sqs::{TAG_KEY_CHARS, TAG_VALUE_CHARS};
 
@@ -30,9 +31,23 @@ pub fn is_identifier(text: &str) -> bool {
     (1..=80).contains(&text.len()) && text.bytes().all(allowed)
 }
 
+/// Reads a policy, in which `null` means absent, as does an empty text.
+pub fn read_policy<T: DeserializeOwned>(text: &str) -> serde_json::Result<Option<T>> {
+    fn drop_nulls(value: &mut Value) {
+        if let Value::Object(fields) = value {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+    }
+
+    let mut policy = if text.is_empty() { Value::Null } else { serde_json::from_str(text)? };
+    drop_nulls(&mut policy);
+    serde_json::from_value(policy)
+}
+
 /// Policies are the same whatever their spacing.
 pub fn is_same(left: Option<&String>, right: Option<&String>) -> bool {
-    let as_json = |text: Option<&String>| serde_json::from_str::<Map<String, Value>>(text?).ok();
+    let as_json = |text: Option<&String>| read_policy::<Map<String, Value>>(text?).ok()?;
     left == right || (as_json(left).is_some() && as_json(left) == as_json(right))
 }
 

@@ -33,7 +33,7 @@ impl QueueStore {
             if let Some(queue) = if_found(self.describe().await)? {
                 return Ok(Creation::Existed(queue));
             }
-            self.check_target(settings.attributes.dead_letter_target_arn.as_ref()).await?;
+            self.check_target(settings).await?;
             let _room = self.tenant.reserve(Resource::Queues, 1).await?;
             let _bytes =
                 self.tenant.reserve_for_settings(None, settings::encode(settings)?.len()).await?;
@@ -117,7 +117,7 @@ impl QueueStore {
             // A target that has since been deleted must not block unrelated changes.
             let target = settings.attributes.dead_letter_target_arn.as_ref();
             if target.map(given) != old_target {
-                self.check_target(target).await?;
+                self.check_target(&settings).await?;
             }
             let _bytes = self
                 .tenant
@@ -157,8 +157,8 @@ impl QueueStore {
     }
 
     /// Catches mistakes early. Nothing relies on it, since a target can be deleted at any time.
-    async fn check_target(&self, target: Option<&DeadLetterTarget>) -> Result<()> {
-        let Some(target) = target else { return Ok(()) };
+    async fn check_target(&self, settings: &QueueSettings) -> Result<()> {
+        let Some(target) = &settings.attributes.dead_letter_target_arn else { return Ok(()) };
         let name = target.queue();
         let refuse =
             |reason| Err(Error::invalid(format!("deadLetterTargetArn: '{name}' {reason}")));
@@ -168,7 +168,13 @@ impl QueueStore {
             );
         }
         if *name == self.name {
-            return refuse("cannot be its own dead-letter target");
+            // SQS accepts such a `RedrivePolicy`; see rules.rs for what it then does.
+            let is_redrive_policy = settings.sqs.dead_letters_on_receive;
+            return if is_redrive_policy {
+                Ok(())
+            } else {
+                refuse("cannot be its own dead-letter target")
+            };
         }
         if name.is_fifo() != self.name.is_fifo() {
             return refuse("must be a FIFO queue if, and only if, this queue is");

@@ -44,6 +44,9 @@ struct Rules<'a> {
 
 pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
     let QueueSettings { attributes, sqs } = settings;
+    let target = attributes.dead_letter_target_arn.as_ref().map(|target| target.queue());
+    // A message that would move to the queue that it is in simply stays.
+    let has_way_out = target != Some(&queue.name);
     let window = attributes.deduplication_window_seconds;
     let backoff = attributes.retry_backoff;
     to_json(&Rules {
@@ -55,8 +58,8 @@ pub fn encode(queue: &QueueStore, settings: &QueueSettings) -> Result<String> {
         deduplicate_per_group: sqs.deduplicate_per_group,
         dead_letters_on_receive: sqs.dead_letters_on_receive,
         retention: attributes.retention_seconds.map(|seconds| millis(seconds.get())),
-        max_receives: attributes.max_receive_count.map(|count| count.get()),
-        target: attributes.dead_letter_target_arn.as_ref().map(|target| target.queue()),
+        max_receives: attributes.max_receive_count.filter(|_| has_way_out).map(|count| count.get()),
+        target: target.filter(|_| has_way_out),
         max_in_flight: attributes.max_in_flight_per_group.map(|count| count.get()),
         backoff_initial: backoff.map(|backoff| millis(backoff.initial_seconds.get())),
         backoff_max: backoff.map(|backoff| millis(backoff.max_seconds.get())),

@@ -166,8 +166,9 @@ pub fn apply(
     Ok(true)
 }
 
-/// Checks an attribute that is a JSON object, or empty.
+/// Checks an attribute that is a JSON object, or empty. `null` is as good as empty.
 pub fn document<'a>(name: &str, value: &'a str) -> AwsResult<&'a str> {
+    let value = if value.trim() == "null" { "" } else { value };
     let is_object = || serde_json::from_str::<Map<String, Value>>(value).is_ok();
     if !value.is_empty() && (value.len() > DOCUMENT_BYTES || !is_object()) {
         return Err(invalid(format!(

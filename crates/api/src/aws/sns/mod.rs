@@ -67,9 +67,7 @@ pub fn translate(fault: Fault) -> Fault {
             (Code::NotFound, "Subscription does not exist".into())
         }
         (_, ErrorKind::LimitReached) => (Code::SubscriptionLimitExceeded, detail.clone()),
-        (Code::OverLimit, ErrorKind::QuotaExceeded) | (Code::RequestThrottled, _) => {
-            (Code::Throttled, detail.clone())
-        }
+        (Code::RequestThrottled, _) => (Code::Throttled, detail.clone()),
         (Code::InvalidParameterValue | Code::MissingParameter | Code::OverLimit, _) => {
             (Code::InvalidParameter, format!("{INVALID}{detail}").into())
         }

@@ -81,7 +81,8 @@ pub fn apply(
             settings.filter_scope = found.ok_or_else(refusal)?.1;
         }
         "RedrivePolicy" => {
-            let arn = Some(document(name, value)?).filter(|text| !text.is_empty()).map(|text| {
+            let value = document(name, value)?;
+            let arn = Some(value).filter(|text| !text.is_empty()).map(|text| {
                 let policy = serde_json::from_str::<RedrivePolicy>(text).ok();
                 let arn = policy
                     .and_then(|policy| policy.dead_letter_target_arn.parse::<QueueArn>().ok());

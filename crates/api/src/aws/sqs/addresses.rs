@@ -9,10 +9,6 @@ use crate::aws::{
 };
 use crate::http::Peer;
 
-pub fn no_such_queue() -> Fault {
-    Code::QueueDoesNotExist.because("The specified queue does not exist.")
-}
-
 impl Caller<'_> {
     /// The queue in the `QueueUrl` parameter or, with none, in the request's path.
     pub fn queue(&self, url: Option<&str>) -> AwsResult<QueueStore> {
@@ -38,7 +34,7 @@ impl Caller<'_> {
             Ok(name) if account.is_none_or(|account| account == self.tenant.id().as_str()) => {
                 Ok(self.tenant.queue_in_reach(name)?)
             }
-            _ => Err(no_such_queue()),
+            _ => Err(Code::QueueDoesNotExist.because("it is no queue of this tenant")),
         }
     }
 

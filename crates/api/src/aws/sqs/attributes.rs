@@ -15,13 +15,15 @@ use usher_domain::{
 use crate::aws::{
     Caller,
     fault::{AwsResult, Code, Fault},
-    parameters::Attributes,
+    parameters::{Attributes, read_policy},
     policy::POLICY,
     wire::Number,
 };
 
 const KMS_KEY: &str = "KmsMasterKeyId";
 const KMS_REUSE: &str = "KmsDataKeyReusePeriodSeconds";
+/// It is shown only with a key.
+const DEFAULT_KMS_REUSE: &str = "300";
 const MANAGED_SSE: &str = "SqsManagedSseEnabled";
 const THROUGHPUT_LIMIT: &str = "FifoThroughputLimit";
 const SHOWN_ONLY_WHEN_SET: [&str; 5] =
@@ -69,7 +71,7 @@ pub fn show(caller: &Caller<'_>, queue: &Queue) -> Attributes {
             (THROUGHPUT_LIMIT, "perQueue".to_owned()),
         ]);
     }
-    shown.extend(has_kms_key.then(|| (KMS_REUSE, "300".to_owned())));
+    shown.extend(has_kms_key.then(|| (KMS_REUSE, DEFAULT_KMS_REUSE.to_owned())));
     shown.extend(show_redrive_policy(caller, attributes).map(|policy| ("RedrivePolicy", policy)));
     let allow_policy = extra.redrive_allow_policy.as_ref();
     shown.extend(allow_policy.map(|policy| ("RedriveAllowPolicy", json!(policy).to_string())));
@@ -128,6 +130,10 @@ pub fn apply(queue: &QueueName, settings: &mut QueueSettings, given: &Attributes
         (false, true) => _ = settings.sqs.inert.remove(KMS_KEY),
         (false, false) => {}
     }
+    let inert = &mut settings.sqs.inert;
+    if inert.get(KMS_REUSE).is_some_and(|seconds| seconds == DEFAULT_KMS_REUSE) {
+        inert.remove(KMS_REUSE);
+    }
     Ok(())
 }
 
@@ -157,6 +163,7 @@ fn apply_one(queue: &QueueName, settings: &mut QueueSettings, given: &Given<'_>)
         }
         "RedriveAllowPolicy" => extra.redrive_allow_policy = given.redrive_allow_policy()?,
         POLICY | KMS_KEY if given.value.is_empty() => _ = extra.inert.remove(given.name),
+        POLICY if given.value.trim() == "null" => _ = extra.inert.remove(POLICY),
         POLICY if serde_json::from_str::<Map<String, Value>>(given.value).is_err() => {
             return Err(given.invalid("must be a JSON object"));
         }
@@ -216,13 +223,13 @@ impl Given<'_> {
             max_receive_count: Number,
         }
 
-        if self.value.is_empty() {
-            return Ok(None);
-        }
         let invalid = |reason: &dyn ToString| {
             Fault::invalid(format!("RedrivePolicy: {}", reason.to_string()))
         };
-        let policy: Policy = serde_json::from_str(self.value).map_err(|error| invalid(&error))?;
+        let Some(policy) = read_policy::<Policy>(self.value).map_err(|error| invalid(&error))?
+        else {
+            return Ok(None);
+        };
         if policy.dead_letter_target_arn.account().is_none() {
             return Err(invalid(&"deadLetterTargetArn must be an ARN"));
         }
@@ -234,17 +241,14 @@ impl Given<'_> {
     }
 
     fn redrive_allow_policy(&self) -> AwsResult<Option<RedriveAllowPolicy>> {
-        if self.value.is_empty() {
-            return Ok(None);
-        }
         let invalid = |reason: String| Fault::invalid(format!("RedriveAllowPolicy: {reason}"));
-        let policy = serde_json::from_str(self.value).map_err(|_| {
+        let policy = read_policy(self.value).map_err(|_| {
             invalid(
                 "redrivePermission must be allowAll, denyAll, or byQueue with sourceQueueArns"
                     .into(),
             )
         })?;
-        if let RedriveAllowPolicy::ByQueue { source_queue_arns: arns } = &policy
+        if let Some(RedriveAllowPolicy::ByQueue { source_queue_arns: arns }) = &policy
             && !((1..=sqs::REDRIVE_SOURCES).contains(&arns.len())
                 && arns.iter().all(|arn| arn.parse::<QueueArn>().is_ok()))
         {
@@ -253,6 +257,6 @@ impl Given<'_> {
                 sqs::REDRIVE_SOURCES
             )));
         }
-        Ok(Some(policy))
+        Ok(policy)
     }
 }

@@ -1,7 +1,7 @@
 //! Deleting messages and changing their visibility.
 
 use serde::Deserialize;
-use usher_domain::{limits::VisibilitySeconds, queues::Dialect};
+use usher_domain::{Error, ErrorKind, limits::VisibilitySeconds, queues::Dialect};
 use usher_storage::queues::{QueueStore, merge_outcomes};
 
 use crate::aws::{
@@ -67,12 +67,31 @@ impl WithReceipt {
     fn handle(&self) -> &str {
         self.receipt_handle.as_deref().unwrap_or_default()
     }
+
+    /// In SQS's own words, which clients look for.
+    fn explain(&self, error: Error) -> Fault {
+        let handle = self.handle();
+        let invalid = |reason| {
+            format!("Value {handle} for parameter ReceiptHandle is invalid. Reason: {reason}.")
+        };
+        let message = match error.kind {
+            ErrorKind::InvalidReceipt => format!(
+                "The input receipt handle \"{handle:.1024}\" is not a valid receipt handle."
+            ),
+            ErrorKind::StaleReceipt => invalid("The receipt handle has expired"),
+            ErrorKind::MessageNotFound => {
+                invalid("Message does not exist or is not available for visibility timeout change")
+            }
+            _ => return error.into(),
+        };
+        Fault::from(error).saying(message)
+    }
 }
 
 async fn delete_all(queue: &QueueStore, entries: &[WithReceipt]) -> AwsResult<Vec<AwsResult<()>>> {
     let outcomes =
         queue.delete_messages(entries.iter().map(WithReceipt::handle), Dialect::Sqs).await?;
-    Ok(outcomes.into_iter().map(|outcome| Ok(outcome?)).collect())
+    Ok(explain_each(outcomes, entries.iter()).collect())
 }
 
 async fn change_all(queue: &QueueStore, entries: &[WithReceipt]) -> AwsResult<Vec<AwsResult<()>>> {
@@ -84,5 +103,18 @@ async fn change_all(queue: &QueueStore, entries: &[WithReceipt]) -> AwsResult<Ve
         );
     }
     let outcomes = queue.change_visibility(changes, Dialect::Sqs).await?;
-    Ok(merge_outcomes(checks, outcomes.into_iter().map(|outcome| Ok(outcome?))))
+    let passed = Vec::from_iter(
+        entries.iter().zip(&checks).filter_map(|(entry, check)| check.is_ok().then_some(entry)),
+    );
+    Ok(merge_outcomes(checks, explain_each(outcomes, passed.into_iter())))
+}
+
+fn explain_each<'a>(
+    outcomes: Vec<Result<(), Error>>,
+    entries: impl Iterator<Item = &'a WithReceipt>,
+) -> impl Iterator<Item = AwsResult<()>> {
+    outcomes
+        .into_iter()
+        .zip(entries)
+        .map(|(outcome, entry)| outcome.map_err(|error| entry.explain(error)))
 }

@@ -130,7 +130,17 @@ impl Wire {
     }
 
     pub fn refuse(self, fault: Fault, id: &RequestId) -> HttpResponse {
-        let (code, message) = (fault.code, fault.message());
+        let code = fault.code;
+        // Clients look for SQS's own words.
+        let message = match (code, self.protocol) {
+            (Code::QueueDoesNotExist, Protocol::Json) => {
+                "The specified queue does not exist.".into()
+            }
+            (Code::QueueDoesNotExist, _) => {
+                "The specified queue does not exist for this wsdl version.".into()
+            }
+            _ => fault.message(),
+        };
         let blame = if code.is_senders() { "Sender" } else { "Receiver" };
         let mut response = HttpResponse::build(code.status());
         response.insert_header(("x-amzn-requestid", id.as_str()));
