@@ -26,6 +26,15 @@ local MEMO_BYTES = 250
 counts.memo_bytes = redis.call('ZCARD', keys.memo_expiry) * MEMO_BYTES
 usage.add(keys.usage, 'bytes', counts.memo_bytes - (field('live_bytes') or 0) - (field('dead_bytes') or 0))
 redis.call('ZADD', keys.ranking, counts.memo_bytes, rules.address)
+
+-- Format 1 only stored a wish for encryption.
+local settings = cjson.decode(field('settings'))
+local inert = settings.sqs.inert
+if inert.KmsMasterKeyId or inert.SqsManagedSseEnabled then
+  settings.attributes.encrypted = inert.KmsMasterKeyId ~= nil or inert.SqsManagedSseEnabled == 'true'
+  inert.SqsManagedSseEnabled = nil
+  redis.call('HSET', keys.meta, 'settings', cjson.encode(settings))
+end
 usage.count_settings(keys.usage, keys.meta, #field('settings') + #(field('tasks') or ''))
 
 if field('tasks') then

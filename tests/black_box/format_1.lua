@@ -1,6 +1,7 @@
 -- Adds to a queue what a format-1 server would have written.
 --   KEYS   the queue's `meta`
---   ARGV   'tickets' and how many; or 'leaving', a place, the queue that they go to, and how many
+--   ARGV   'tickets' and how many; or 'leaving', a place, the queue that they go to, and how many; or
+--          'ask', then an SQS attribute and its value
 local prefix = string.sub(KEYS[1], 1, -#'meta' - 1)
 local usage = string.match(KEYS[1], '^(.*}:)') .. 'usage'
 local SENT_AT = 1700000000000
@@ -19,6 +20,10 @@ if ARGV[1] == 'tickets' then
     local _, ticket = add_record('records', 'live_bytes', tostring(number))
     redis.call('RPUSH', prefix .. 'ready', ticket)
   end
+elseif ARGV[1] == 'ask' then
+  local settings = cjson.decode(redis.call('HGET', KEYS[1], 'settings'))
+  settings.sqs.inert[ARGV[2]] = ARGV[3]
+  redis.call('HSET', KEYS[1], 'settings', cjson.encode(settings))
 elseif ARGV[1] == 'leaving' then
   for _ = 1, ARGV[4] do
     local id, ticket, serial = add_record('dead_records', 'dead_bytes', 'leaving ' .. ARGV[2])

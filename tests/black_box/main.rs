@@ -9,6 +9,7 @@ mod crashes;
 mod damage;
 mod docs;
 mod embedded;
+mod encryption;
 mod limits;
 mod locks;
 mod maintenance;

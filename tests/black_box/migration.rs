@@ -151,3 +151,28 @@ async fn a_running_server_stops_if_its_store_goes_back_to_format_1() {
     assert!(!stack.server.exit_status().await.success());
     assert_mentions(&stack.server.output(), &["gone back to layout 1"]);
 }
+
+#[tokio::test]
+async fn the_security_that_a_queue_had_asked_for_begins_to_apply() {
+    let redis = Redis::start(&[]).await;
+    load_fixture(&redis).await;
+    let wishes = [
+        ("orders", "SqsManagedSseEnabled", "true", true),
+        ("jobs", "KmsMasterKeyId", "alias/a", true),
+        ("fair", "SqsManagedSseEnabled", "false", false),
+        ("timed", "FifoThroughputLimit", "perQueue", false),
+    ];
+    wishes
+        .iter()
+        .for_each(|(name, attribute, value, _)| add_to(&redis, name, &["ask", attribute, value]));
+    let server = launch(&redis).start().await;
+
+    for (name, _, _, is_encrypted) in wishes {
+        let queue = queue(&server, name);
+        assert_eq!(queue.describe().await["attributes"]["encrypted"], is_encrypted);
+        queue.send("sent since").await;
+        let chunks = redis.call(&["--no-raw", "HVALS", &key_of(&redis, name, "chunks")]);
+        assert_eq!(chunks.contains("sent since"), !is_encrypted);
+    }
+    assert_eq!(bodies(&queue(&server, "orders").drain().await).len(), 4);
+}

@@ -21,6 +21,8 @@ pub const STORE: &str = "usher:{admin}:store";
 pub const TENANTS: &str = "usher:{admin}:tenants";
 pub const API_KEYS: &str = "usher:{admin}:api-keys";
 pub const DEPARTED: &str = "usher:{admin}:departed";
+/// Each tenant's key for its encrypted messages, itself encrypted under the secret.
+pub const DATA_KEYS: &str = "usher:{admin}:data-keys";
 const TENANT_NAMES: &str = "usher:{admin}:tenant-names";
 
 const LONGEST_PART: usize = "completed_expiry".len();
@@ -286,6 +288,7 @@ pub fn tenant(tenant: &TenantId) -> Vec<Key> {
         API_KEYS.into(),
         DEPARTED.into(),
         STORE.into(),
+        DATA_KEYS.into(),
         guard("{admin}").into(),
     ]
 }

@@ -11,20 +11,6 @@ use crate::{
 
 const LAYOUT: usize = 2;
 
-fn fingerprint_of(secret: &Secret) -> String {
-    hex::encode(secret.signer("fingerprint").sign([]))
-}
-
-pub async fn replace_secret(redis: &Connection, secret: &Secret) -> Result<bool, OpenError> {
-    match migrate(redis, secret).await {
-        Err(OpenError::OtherSecret) => {}
-        outcome => return outcome.map(|()| false),
-    }
-    let args = vec![fingerprint_of(secret).into()];
-    redis.run(script!("lua/replace_secret.lua"), vec![keys::STORE.into()], args).await?;
-    Ok(true)
-}
-
 /// Whether no server has ever set the store up, as far as it knows.
 pub async fn is_blank(redis: &Connection) -> Result<bool, OpenError> {
     Ok(!redis.call("EXISTS", &[keys::STORE]).await?.flag()?)
@@ -38,7 +24,7 @@ pub async fn migrate(redis: &Connection, secret: &Secret) -> Result<(), OpenErro
             0 => {
                 tracing::info!("the store is empty; setting it up");
                 let script = script!("../../../migrations/0001-claim-store.lua");
-                let args = vec![fingerprint_of(secret).into(), (LAYOUT as u32).into()];
+                let args = vec![secret.fingerprint().into(), (LAYOUT as u32).into()];
                 redis.run(script, vec![keys::STORE.into()], args).await?;
             }
             1 => to_format_2::run(redis).await?,
@@ -65,7 +51,7 @@ fn finished_layout(record: Reply, secret: &Secret) -> Result<usize, OpenError> {
         return Err(OpenError::NewerLayout { found: layout, known: LAYOUT });
     }
     if let Some(claimed_by) = claimed_by.present()
-        && claimed_by.parse::<String>()? != fingerprint_of(secret)
+        && claimed_by.parse::<String>()? != secret.fingerprint()
     {
         return Err(OpenError::OtherSecret);
     }

@@ -11,6 +11,11 @@ impl Secret {
         Self(Signer::new(secret.as_bytes()))
     }
 
+    /// What a store knows its secret by.
+    pub(crate) fn fingerprint(&self) -> String {
+        hex::encode(self.signer("fingerprint").sign([]))
+    }
+
     /// Signatures made for one purpose say nothing about those for another.
     pub fn signer(&self, purpose: &'static str) -> Signer {
         Signer::new(&self.0.sign([purpose.as_bytes()]))

@@ -23,7 +23,7 @@ use crate::{
     redis::connection::{Connection, Outage, unanswered},
     rooms,
     spill::Spill,
-    tenants::{Edition, Meters, ReplyBudget},
+    tenants::{Edition, KeyWrapper, Meters, ReplyBudget},
     topics, wake_ups,
 };
 
@@ -45,6 +45,12 @@ pub enum OpenError {
     OlderLayout { found: usize },
     #[error("USHER_SECRET is not the secret that this store was set up with")]
     OtherSecret,
+    #[error(
+        "nothing was changed, because {tenants} of the tenants have encrypted messages, which only the store's \
+         present secret can read. Give that as USHER_OLD_SECRET. If it is lost, so are those messages, and \
+         --abandon-encrypted goes on without them"
+    )]
+    NeedsOldSecret { tenants: usize },
     #[error(
         "the store keeps its backlogs in a spill store, in a folder named {id}, and USHER_SPILL_URL \
          is not set. Set it as on the other servers. To do without one, run `usher replace-spill`"
@@ -81,6 +87,7 @@ pub(crate) struct Shared {
     pub alarms: Alarms,
     pub meters: Meters,
     pub edition: Edition,
+    pub key_wrapper: KeyWrapper,
     pub replies: ReplyBudget,
     /// Unset if the server has no spill store.
     pub spill: OnceLock<Arc<Spill>>,
@@ -105,6 +112,7 @@ impl Store {
             alarms: Alarms::default(),
             meters: Meters::default(),
             edition: Edition::default(),
+            key_wrapper: KeyWrapper::new(secret),
             replies: ReplyBudget::default(),
             spill: OnceLock::new(),
             queues: queues::Shared::new(secret),
@@ -146,11 +154,6 @@ impl Store {
         let draining = self.draining();
         tokio::spawn(draining.clone().run_until_cancelled_owned(wake_ups::listen(self.clone())));
         tokio::spawn(draining.clone().run_until_cancelled_owned(locks::watch(self.clone())));
-    }
-
-    /// Gives a store that is connected, but not open, to another secret, and returns whether that was a change.
-    pub async fn replace_secret(&self, secret: &Secret) -> Result<bool, OpenError> {
-        migrations::replace_secret(&self.redis().past_the_gate(), secret).await
     }
 
     /// The caller vouches for `id`: it must come from a credential.

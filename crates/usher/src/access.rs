@@ -61,7 +61,7 @@ impl<'a> Access<'a> {
                 anyhow!(
                     "cannot read the store's secret: {error:#}. Put that file back from a backup, or \
                      give its contents as USHER_SECRET. If it is lost, `usher replace-secret` makes a \
-                     new one: messages and API keys are kept, but SQS clients need new keys"
+                     new one: API keys and messages that are not encrypted are kept, but SQS clients need new keys"
                 )
             });
         };

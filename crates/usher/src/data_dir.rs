@@ -13,6 +13,8 @@ use crate::settings::parse_credential;
 
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
 pub const SECRET_FILE: &str = "secret";
+/// While `usher replace-secret` is under way.
+pub const NEXT_SECRET_FILE: &str = "secret.next";
 /// Where the server that uses this folder listens, for the CLI.
 pub const URL_FILE: &str = "url";
 pub const STORE_DIR: &str = "store";
@@ -90,7 +92,12 @@ impl DataDir {
         }
     }
 
-    pub fn generate(&self, name: &str) -> Result<String> {
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        fs::rename(self.path(from), self.path(to))?;
+        Ok(File::open(&self.path)?.sync_all()?)
+    }
+
+    fn generate(&self, name: &str) -> Result<String> {
         let credential = hex::encode(rand::random::<[u8; 32]>());
         self.write_credential(name, &credential).map(|()| credential)
     }

@@ -53,7 +53,15 @@ enum Command {
         flags: Box<Flags>,
     },
     /// Give the store a new secret: USHER_SECRET if it is set, or else a generated one
-    ReplaceSecret(Box<Flags>),
+    ///
+    /// If any message is encrypted, it needs the old secret too: in the data directory, or as USHER_OLD_SECRET.
+    ReplaceSecret {
+        /// Go on without the old secret, and lose every encrypted message
+        #[arg(long)]
+        abandon_encrypted: bool,
+        #[command(flatten)]
+        flags: Box<Flags>,
+    },
     /// Keep spill objects from being removed, while an outside store and its bucket are backed up
     HoldSpill {
         #[arg(value_parser = clap::value_parser!(u16).range(1..=1440))]
@@ -103,7 +111,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Repair { consent, flags } => {
             maintenance::repair(&configure(&flags)?, &consent).await?
         }
-        Command::ReplaceSecret(flags) => maintenance::replace_secret(&configure(&flags)?).await?,
+        Command::ReplaceSecret { abandon_encrypted, flags } => {
+            maintenance::replace_secret(&configure(&flags)?, abandon_encrypted).await?
+        }
         Command::HoldSpill { minutes, flags } => {
             maintenance::hold_spill(&configure(&flags)?, minutes).await?
         }

@@ -1,7 +1,7 @@
 //! The commands that work on the store itself, and not through a server.
 
 use std::{
-    fs,
+    env, fs,
     io::{self, IsTerminal},
     path::Path,
     time::Duration,
@@ -13,13 +13,17 @@ use usher_storage::{
     Durability, Endpoint, Secret, SpillSettings, SpillUrl, Store,
     embedded::{Backup, START_AFRESH, back_up_embedded},
     restore_spill,
+    tenants::Succession,
 };
 
 use crate::{
     access::Access,
     cli::Consent,
-    data_dir::{ADMIN_TOKEN_FILE, DataDir, SECRET_FILE, SPILL_DIR, STORE_DIR, read_credential},
-    settings::{Settings, StoreSettings},
+    data_dir::{
+        ADMIN_TOKEN_FILE, DataDir, NEXT_SECRET_FILE, SECRET_FILE, SPILL_DIR, STORE_DIR,
+        read_credential,
+    },
+    settings::{Settings, StoreSettings, parse_credential},
 };
 
 fn lock_if_empty(path: &Path) -> Result<DataDir> {
@@ -160,19 +164,30 @@ pub async fn repair(settings: &Settings, consent: &Consent) -> Result<()> {
     Ok(())
 }
 
-/// If this is interrupted, the server refuses to start until it is run again.
-pub async fn replace_secret(settings: &Settings) -> Result<()> {
+/// If this is interrupted, the server may refuse to start until it is run again.
+pub async fn replace_secret(settings: &Settings, may_abandon: bool) -> Result<()> {
     let access = Access::open(&settings.store).await?;
+    let kept = access.data_dir().and_then(|dir| read_credential(&dir.path(SECRET_FILE)).ok());
+    let given = env::var("USHER_OLD_SECRET").ok().and_then(|text| parse_credential(&text).ok());
+    let old_secrets = Vec::from_iter(given.iter().chain(&kept).map(|text| Secret::new(text)));
+    // A generated secret waits beside the old one, so that a crash loses neither.
+    let generates_in = access.data_dir().filter(|_| settings.store.secret().is_none());
     let replace = async {
-        let secret = Secret::new(&match (settings.store.secret(), access.data_dir()) {
-            (None, Some(data_dir)) => data_dir.generate(SECRET_FILE)?,
-            _ => access.secret()?,
-        });
+        let new =
+            generates_in.map_or_else(|| access.secret(), |dir| dir.credential(NEXT_SECRET_FILE))?;
+        let secret = Secret::new(&new);
         let store = Store::new(&access.endpoint, settings.durability, &secret);
         store.connect(access.has_held_data()).await?;
-        let is_new = store.replace_secret(&secret).await?;
-        ensure!(is_new, "the store already has this secret; set USHER_SECRET to the new one first");
-        Ok(())
+        let succession = Succession { old_secrets: &old_secrets, may_abandon };
+        let is_new = store.replace_secret(&secret, succession).await?;
+        let Some(dir) = generates_in else {
+            ensure!(
+                is_new,
+                "the store already has this secret; set USHER_SECRET to the new one first"
+            );
+            return Ok(());
+        };
+        dir.rename(NEXT_SECRET_FILE, SECRET_FILE)
     };
     access.while_running(&CancellationToken::new(), replace).await?;
     println!("The secret is replaced. API keys still work; SQS clients need new keys.");

@@ -19,6 +19,7 @@ async fn creating_again_succeeds_only_with_the_attributes_it_has() {
             "delaySeconds": 5, "retentionSeconds": null, "contentBasedDeduplication": false,
             "maxInFlightPerGroup": null, "retryBackoff": null, "maxStoredBytes": null,
         "maxDeliveriesPerSecond": null, "paused": false, "deduplicationWindowSeconds": 300,
+            "encrypted": false,
         })
     );
     create(json!({"delaySeconds": 6})).await.expect_problem(409, "queue_exists");

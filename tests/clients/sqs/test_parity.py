@@ -86,3 +86,32 @@ def test_an_sdk_retries_a_send_at_the_tenants_quota(tenant, queue, topic, servic
         reply = client.publish(TopicArn=topic.arn, Message="again")
     assert reply["ResponseMetadata"]["RetryAttempts"] == 1
     assert bodies(queue.await_all(1)) == ["again"]
+
+
+def test_a_queue_or_topic_reports_encryption_exactly_when_it_encrypts(tenant, queue, topic):
+    def state():
+        shown, rest = queue.attributes(), tenant.rest("GET", "/api/v1/queues/orders")
+        return shown["SqsManagedSseEnabled"], shown.get("KmsMasterKeyId"), rest["attributes"]["encrypted"]
+
+    for given, expected in [
+        ({"KmsMasterKeyId": ""}, ("false", None, False)),
+        ({"SqsManagedSseEnabled": "True"}, ("true", None, True)),
+        ({"KmsMasterKeyId": ""}, ("true", None, True)),
+        ({"KmsMasterKeyId": "k"}, ("false", "k", True)),
+        ({"SqsManagedSseEnabled": "false"}, ("false", "k", True)),
+        ({"KmsMasterKeyId": ""}, ("false", None, False)),
+        ({"KmsMasterKeyId": "k", "SqsManagedSseEnabled": "false"}, ("false", "k", True)),
+        ({"SqsManagedSseEnabled": "true"}, ("true", None, True)),
+        ({"SqsManagedSseEnabled": "false"}, ("false", None, False)),
+        ({"KmsMasterKeyId": "k"}, ("false", "k", True)),
+    ]:
+        queue.configure(**given)
+        assert state() == expected, given
+    tenant.rest("PATCH", "/api/v1/queues/orders", {"attributes": {"encrypted": False}})
+    assert state() == ("false", None, False)
+
+    for key in ("k", "", "k"):
+        topic.set_topic_attributes(AttributeName="KmsMasterKeyId", AttributeValue=key)
+        assert tenant.rest("GET", "/api/v1/topics/events")["attributes"]["encrypted"] == bool(key)
+    tenant.rest("PATCH", "/api/v1/topics/events", {"attributes": {"encrypted": False}})
+    assert "KmsMasterKeyId" not in topic.attributes()

@@ -25,7 +25,7 @@ def test_a_new_queue_has_the_defaults_of_sqs(tenant, queue, fifo):
         "ReceiveMessageWaitTimeSeconds": "0",
         "MessageRetentionPeriod": "345600",
         "MaximumMessageSize": "1048576",
-        "SqsManagedSseEnabled": "true",
+        "SqsManagedSseEnabled": "false",
     }
     assert {name: value for name, value in fifo.attributes().items() if name not in queue.attributes()} == {
         "FifoQueue": "true",
@@ -39,7 +39,7 @@ def test_a_new_queue_has_the_defaults_of_sqs(tenant, queue, fifo):
 
 def test_creating_again_compares_only_the_attributes_given(sqs):
     url = Queue(sqs, "orders", VisibilityTimeout="5", DelaySeconds="1").url
-    assert Queue(sqs, "orders").url == Queue(sqs, "orders", DelaySeconds="1", SqsManagedSseEnabled="True").url == url
+    assert Queue(sqs, "orders").url == Queue(sqs, "orders", DelaySeconds="1", SqsManagedSseEnabled="False").url == url
     with pytest.raises(sqs.exceptions.QueueNameExists):
         Queue(sqs, "orders", DelaySeconds="2")
     with refused("QueueAlreadyExists"):

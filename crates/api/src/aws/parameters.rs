@@ -12,6 +12,16 @@ use super::fault::{AwsResult, Fault};
 /// Of a queue, topic or subscription. All are strings.
 pub type Attributes = BTreeMap<String, String>;
 
+/// Naming any key turns encryption on. No KMS is called.
+pub const KMS_KEY: &str = "KmsMasterKeyId";
+
+/// The stored attributes, less a key that REST has since turned encryption off for.
+pub fn true_of(stored: &Attributes, is_encrypted: bool) -> Attributes {
+    let mut attributes = stored.clone();
+    attributes.retain(|name, _| is_encrypted || name != KMS_KEY);
+    attributes
+}
+
 /// To AWS, an empty string is as good as missing.
 pub fn required(name: &str, value: Option<String>) -> AwsResult<String> {
     value.filter(|value| !value.is_empty()).ok_or_else(|| Fault::missing(name))

@@ -69,6 +69,8 @@ pub struct QueueAttributes {
     /// A paused queue takes sends, and delivers nothing.
     pub paused: bool,
     pub deduplication_window_seconds: DeduplicationSeconds,
+    /// Whether the messages that come from now on are stored encrypted.
+    pub encrypted: bool,
 }
 
 /// After a `fail` or a visibility timeout, a message waits `initialSeconds`, doubled for each earlier
@@ -114,6 +116,7 @@ pub struct AttributeChanges {
     pub paused: Option<bool>,
     /// 300 by default. A change applies to the ids that are sent from then on.
     pub deduplication_window_seconds: Option<DeduplicationSeconds>,
+    pub encrypted: Option<bool>,
 }
 
 impl QueueAttributes {
@@ -132,6 +135,7 @@ impl QueueAttributes {
             max_deliveries_per_second: None,
             paused: false,
             deduplication_window_seconds: DeduplicationSeconds::default(),
+            encrypted: false,
         }
     }
 
@@ -165,6 +169,7 @@ impl QueueAttributes {
         set(&mut self.retry_backoff, &changes.retry_backoff);
         set(&mut self.max_stored_bytes, &changes.max_stored_bytes);
         set(&mut self.max_deliveries_per_second, &changes.max_deliveries_per_second);
+        set(&mut self.encrypted, &changes.encrypted);
         set(&mut self.paused, &changes.paused);
         set(&mut self.deduplication_window_seconds, &changes.deduplication_window_seconds);
         Ok(())

@@ -63,6 +63,8 @@ pub struct TopicAttributes {
     pub retention_seconds: RetentionSeconds,
     /// A message with no `deduplicationId` gets the SHA-256 of its body as one.
     pub content_based_deduplication: bool,
+    /// Whether the messages that come from now on are stored encrypted, here and in every queue that gets them.
+    pub encrypted: bool,
 }
 
 impl Default for TopicAttributes {
@@ -71,6 +73,7 @@ impl Default for TopicAttributes {
             subscribers: BTreeSet::new(),
             retention_seconds: RetentionSeconds::of::<1_209_600>(),
             content_based_deduplication: false,
+            encrypted: false,
         }
     }
 }
@@ -86,6 +89,7 @@ pub struct TopicAttributeChanges {
     /// Fourteen days by default.
     pub retention_seconds: Option<RetentionSeconds>,
     pub content_based_deduplication: Option<bool>,
+    pub encrypted: Option<bool>,
 }
 
 impl TopicAttributes {
@@ -96,6 +100,7 @@ impl TopicAttributes {
         self.retention_seconds = changes.retention_seconds.unwrap_or(self.retention_seconds);
         self.content_based_deduplication =
             changes.content_based_deduplication.unwrap_or(self.content_based_deduplication);
+        self.encrypted = changes.encrypted.unwrap_or(self.encrypted);
     }
 }
 

@@ -11,4 +11,8 @@ mod tests;
 mod write;
 
 pub use self::compaction::SparseChunk;
-pub(crate) use self::{cache::ChunkCache, read::Chunks, write::as_arguments};
+pub(crate) use self::{
+    cache::ChunkCache,
+    read::{Chunks, Found},
+    write::as_arguments,
+};

@@ -90,7 +90,7 @@ impl Chunks {
     }
 }
 
-type Found = Result<Bytes, Unreadable>;
+pub type Found = Result<Bytes, Unreadable>;
 
 /// Where to look, in order. Only the last is believed when it lacks a record.
 #[derive(Clone, Copy)]

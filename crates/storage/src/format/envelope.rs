@@ -1,13 +1,14 @@
 //! An envelope: the state of one message. It is kept apart from the record, so that changing the
 //! state never reads or rewrites the body. Times are milliseconds on the store's clock.
 
-use usher_domain::queues::MessageState;
+use usher_domain::{Result, queues::MessageState};
 use uuid::Uuid;
 
 use super::{
     bookkeeping::{ReadyEntry, Run},
     chunk::{address, split_address},
-    layout::layout,
+    cipher::{Decryptor, Encryptor, is_encrypted},
+    layout::{Layout, layout},
 };
 use crate::redis::reply::Token;
 
@@ -52,6 +53,7 @@ layout! {
     pub struct StoredError {
         pub at: u64,
         pub cause: u8,
+        /// It may be encrypted, since a reason may quote its message.
         pub reason: Vec<u8>,
     }
 }
@@ -62,12 +64,15 @@ impl StoredError {
     const TIMED_OUT: u8 = 1;
     pub const REASON_DROPPED: u8 = 2;
 
-    pub fn explain(&self) -> String {
+    pub fn explain(&self, decryptor: &mut Decryptor) -> String {
         match self.cause {
             Self::TIMED_OUT => "the visibility timeout ended".into(),
             Self::REASON_DROPPED => "the reason was not kept, because the tenant was full".into(),
             _ if self.reason.is_empty() => "the consumer gave no reason".into(),
-            _ => String::from_utf8_lossy(&self.reason).into_owned(),
+            _ => match decryptor.decrypt(&self.reason) {
+                Some(reason) => String::from_utf8_lossy(&reason).into_owned(),
+                None => "the reason cannot be decrypted".into(),
+            },
         }
     }
 }
@@ -95,6 +100,18 @@ impl Envelope {
     pub fn listed(entry: &ReadyEntry, index: u8) -> Self {
         let id = address(entry.chunk, index);
         Self { id, address: id, sent_at: entry.sent_at, due_at: entry.due_at, ..Self::default() }
+    }
+
+    pub fn has_encrypted_reason(&self) -> bool {
+        StoredError::unpack(&self.last_error).is_some_and(|error| is_encrypted(&error.reason))
+    }
+
+    pub fn encrypt_reason(&mut self, encryptor: &mut Encryptor) -> Result<()> {
+        if let Some(error) = StoredError::unpack(&self.last_error) {
+            self.last_error =
+                StoredError { reason: encryptor.encrypt(&error.reason)?.into(), ..error }.packed();
+        }
+        Ok(())
     }
 
     /// About what it takes in a reply.

@@ -2,6 +2,7 @@
 
 pub mod bookkeeping;
 pub mod chunk;
+pub mod cipher;
 pub mod envelope;
 pub mod layout;
 pub mod page;

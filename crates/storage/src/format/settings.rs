@@ -124,6 +124,7 @@ stored_forms! {
         max_deliveries_per_second: Option<DeliveryRate>,
         paused: bool | default,
         deduplication_window_seconds: DeduplicationSeconds | default,
+        encrypted: bool | default,
         #[nested] {
             retry_backoff: Option<RetryBackoff>,
         }
@@ -151,6 +152,7 @@ stored_forms! {
         subscribers: BTreeSet<TenantId>,
         retention_seconds: RetentionSeconds,
         content_based_deduplication: bool,
+        encrypted: bool,
     }
     SnsSettings as StoredSns {
         max_message_bytes: Option<u32>,
@@ -214,6 +216,7 @@ mod tests {
                 "retentionSeconds": 4, "contentBasedDeduplication": true, "maxInFlightPerGroup": 5,
                 "retryBackoff": {"initialSeconds": 6, "maxSeconds": 7}, "maxStoredBytes": 9,
                 "maxDeliveriesPerSecond": 0.5, "paused": true, "deduplicationWindowSeconds": 10,
+                "encrypted": true,
             },
             "sqs": {
                 "maxMessageBytes": 1024, "receiveWaitSeconds": 8, "deduplicatePerGroup": true,

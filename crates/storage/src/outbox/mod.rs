@@ -26,6 +26,7 @@ use crate::{
     chunks::{self, Chunks},
     format::{
         chunk::{Capacity, Chunk, Unreadable},
+        cipher::is_encrypted,
         envelope::Envelope,
         layout::{Layout, pack_all},
         record,
@@ -207,34 +208,41 @@ impl Visit<'_> {
         let (lane, number) = (batch.name.0.to_vec(), batch.name.1);
         let arrival =
             Arrival { lane, first: number, last: number, footprint: 0, pass: pass.into() };
-        let are_results = batch.reason == RESULTS;
-        let damaged =
-            records.iter().filter(|record| are_results && record.is_empty()).count() as u32;
-        let arrived = Arrived { name: batch.name.clone(), damaged };
-        let admission = match are_results {
-            true => self.deliver_results(arrival, &batch, &records).await,
-            false => self.deliver_as_they_are(arrival, batch, &records).await,
+        let mut arrived = Arrived { name: batch.name.clone(), damaged: 0 };
+        let admission = match batch.reason == RESULTS {
+            true => self.deliver_results(arrival, &batch, &records, &mut arrived.damaged).await,
+            false => self.deliver_as_they_are(arrival, batch, records).await,
         };
         Ok(matches!(if_found(admission)?, Some(Admission::Taken | Admission::Had(_)))
             .then_some(arrived))
     }
 
+    /// What is encrypted stays so, and the rest becomes so if the target asks.
     async fn deliver_as_they_are(
         &self,
         arrival: Arrival,
         Batch { reason, mut envelopes, .. }: Batch,
-        records: &[Bytes],
+        mut records: Vec<Bytes>,
     ) -> Result<Admission> {
+        let target = self.holder().await?;
+        let is_needed = target.current_settings().await?.settings.attributes.encrypted;
+        if let Some(cipher) = target.tenant().cipher_if(is_needed).await? {
+            let mut encryptor = cipher.encryptor()?;
+            for (record, envelope) in records.iter_mut().zip(&mut envelopes) {
+                *record = encryptor.encrypt(record)?.freeze();
+                envelope.encrypt_reason(&mut encryptor)?;
+            }
+        }
         let (chunks, addresses) =
             Chunk::pack(records.iter().map(|record| &record[..]), Capacity::Scattered);
-        for ((envelope, address), record) in envelopes.iter_mut().zip(addresses).zip(records) {
+        for ((envelope, address), record) in envelopes.iter_mut().zip(addresses).zip(&records) {
             (envelope.address, envelope.size) = (address, record.len() as u32);
         }
         let (manifests, fields) = chunks::as_arguments(&chunks)?;
         let mut args = vec![binary(&arrival.packed()), self.source.name().as_str().into()];
         args.extend([reason.into(), Value::Bytes(pack_all(&envelopes).into()), manifests]);
         args.extend(fields);
-        Admission::read(self.holder().await?.run(script!("lua/accept.lua"), args).await?)
+        Admission::read(target.run(script!("lua/accept.lua"), args).await?)
     }
 
     /// Results enter their target as if they were being sent, under the ids that their sender was given.
@@ -243,20 +251,28 @@ impl Visit<'_> {
         arrival: Arrival,
         batch: &Batch,
         records: &[Bytes],
+        damaged: &mut u32,
     ) -> Result<Admission> {
-        let results = batch.envelopes.iter().zip(records);
-        let (ids, results): (Vec<_>, Vec<_>) = results
-            .filter_map(|(envelope, record)| Some((envelope.id, record::decode_onward(record)?)))
-            .unzip();
+        let (tenant, were_encrypted) =
+            (self.source.tenant(), records.iter().any(|one| is_encrypted(one)));
+        let mut decryptor = tenant.decryptor(were_encrypted).await?;
+        let read = |(envelope, record): (&Envelope, &Bytes)| {
+            Some((envelope.id, record::decode_onward(record, &mut decryptor)?))
+        };
+        let (ids, results): (Vec<_>, Vec<_>) =
+            batch.envelopes.iter().zip(records).filter_map(read).unzip();
+        *damaged = (records.len() - results.len()) as u32;
         match &self.target {
             Destination::Queue(name) => {
-                self.source.sibling(name.clone()).accept_results(arrival, &ids, &results).await
+                tenant
+                    .queue(name.clone())
+                    .accept_results(arrival, &ids, &results, were_encrypted)
+                    .await
             }
             Destination::Topic(name) => {
-                self.source
-                    .tenant()
+                tenant
                     .topic(name.clone())
-                    .accept_results(arrival, &ids, &results)
+                    .accept_results(arrival, &ids, &results, were_encrypted)
                     .await
             }
         }

@@ -1,7 +1,6 @@
 //! Takes in messages that a mover brings and that are to be as if newly sent: a topic's, and the
 //! results of completed messages. They were acknowledged long ago, so no rule of the queue refuses them.
 
-use bytes::BytesMut;
 use usher_domain::{Result, queues::NewMessage, topics::Publication};
 use uuid::Uuid;
 
@@ -11,7 +10,7 @@ use super::{
     send::Known,
 };
 use crate::{
-    format::{chunk::Chunk, layout::Layout, record},
+    format::{chunk::Chunk, layout::Layout, record::Writer},
     keys::ALL_KEYS,
     outbox::{Admission, Arrival},
     redis::{reply::Reply, script::script},
@@ -24,9 +23,10 @@ impl QueueStore {
         &self,
         arrival: Arrival,
         messages: &[NewMessage],
+        were_encrypted: bool,
     ) -> Result<(Admission, u64)> {
         let known = self.known_settings().await?;
-        let mut outgoing = self.prepare_all(&known, messages.iter())?;
+        let mut outgoing = self.prepare_all(&known, messages.iter(), were_encrypted).await?;
         for Outgoing { handling, .. } in &mut outgoing {
             handling.iter_mut().for_each(|handling| handling.deduplication_id.clear());
             handling.take_if(|handling| **handling == Handling::default());
@@ -59,9 +59,11 @@ impl QueueStore {
         arrival: Arrival,
         ids: &[Uuid],
         results: &[Publication],
+        were_encrypted: bool,
     ) -> Result<Admission> {
         let known = self.known_settings().await?;
-        let mut outgoing = self.prepare_all(&known, results.iter().map(|one| &one.message))?;
+        let messages = Vec::from_iter(results.iter().map(|one| &one.message));
+        let mut outgoing = self.prepare_all(&known, messages.into_iter(), were_encrypted).await?;
         let chunks = Chunk::pack_at(ids.iter().zip(&outgoing).map(|(id, one)| (*id, &*one.record)));
         let own_args = [handlings(&mut Vec::from_iter(&mut outgoing), ids), arrival.packed()];
         let script = (script!("lua/accept_results.lua"), ALL_KEYS);
@@ -80,12 +82,15 @@ impl QueueStore {
         Ok(admission)
     }
 
-    fn prepare_all<'a>(
+    /// A message is never stored less protected than it was.
+    async fn prepare_all<'a>(
         &self,
-        known: &Known,
+        Known { settings, .. }: &Known,
         messages: impl Iterator<Item = &'a NewMessage> + Clone,
+        were_encrypted: bool,
     ) -> Result<Vec<Outgoing>> {
-        let mut buffer = BytesMut::with_capacity(messages.clone().map(record::least_bytes).sum());
-        messages.map(|message| self.prepare(message, &known.settings, &mut buffer)).collect()
+        let cipher = self.tenant.cipher_if(were_encrypted || settings.attributes.encrypted).await?;
+        let mut writer = Writer::new(messages.clone(), cipher)?;
+        messages.map(|message| self.prepare(message, settings, &mut writer)).collect()
     }
 }

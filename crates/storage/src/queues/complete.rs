@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::future::{join_all, try_join_all};
 use usher_domain::{
     Error, Result,
@@ -23,7 +23,7 @@ use crate::{
         bookkeeping::{ENVELOPE_BYTES, OVERHEAD_BYTES},
         chunk::{Capacity, Chunk},
         layout::{layout, pack_all},
-        record,
+        record::Writer,
     },
     redis::{
         Value,
@@ -144,8 +144,13 @@ impl QueueStore {
         let (room, refusal) = match try_join_all(checks).await {
             Err(error) if error.kind.is_transient() => return Err(error),
             Err(refusal) => (None, Some(refusal)),
-            Ok(_) => {
-                (call.departures, call.chunks) = pack(&by_target)?;
+            Ok(are_encrypted) => {
+                // Results wait in this queue's outbox, and are likely to repeat what its message said.
+                let is_needed = are_encrypted.contains(&true)
+                    || (!by_target.is_empty()
+                        && self.current_settings().await?.settings.attributes.encrypted);
+                let writer = Writer::new([], self.tenant.cipher_if(is_needed).await?)?;
+                (call.departures, call.chunks) = pack(&by_target, writer)?;
                 self.make_room(&mut call, &by_target).await?
             }
         };
@@ -167,11 +172,12 @@ impl QueueStore {
         }
     }
 
+    /// Returns whether the target is encrypted.
     async fn check_results(
         &self,
         target: &Destination,
         results: &[(usize, Publication)],
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let check_each = |check: &dyn Fn(&Publication) -> Result<()>| {
             results.iter().try_for_each(|(position, result)| {
                 check(result).map_err(|error| error.at(format_args!("send[{position}]")))
@@ -181,12 +187,14 @@ impl QueueStore {
             Destination::Queue(name) => {
                 let known = self.sibling(name.clone()).current_settings().await;
                 let settings = known.as_ref().map(|known| &known.settings).map_err(Error::clone);
-                check_each(&|result| result.message.check(name, settings.clone()?))
+                check_each(&|result| result.message.check(name, settings.clone()?))?;
+                Ok(settings?.attributes.encrypted)
             }
             Destination::Topic(name) => {
                 let known = self.tenant.topic(name.clone()).current_settings().await;
                 let settings = known.as_ref().map(|known| &known.settings).map_err(Error::clone);
-                check_each(&|result| result.check(name, settings.clone()?))
+                check_each(&|result| result.check(name, settings.clone()?))?;
+                Ok(settings?.attributes.encrypted)
             }
         }
     }
@@ -207,8 +215,7 @@ impl QueueStore {
             Err(refusal) => refusal,
         };
         for (_, Publication { message, .. }) in by_target.values().flatten() {
-            let record =
-                record::encode(message, message.deduplication_id.clone(), &mut BytesMut::new())?;
+            let record = Writer::default().encode(message, message.deduplication_id.clone())?;
             call.must_free += record.len() as u32 + OVERHEAD_BYTES;
         }
         let room = self.tenant.try_reserve(Tier::Draining, Resource::Bytes, note).await?;
@@ -219,16 +226,17 @@ impl QueueStore {
 /// The departures, in the caller's order, and the chunks that hold their records meanwhile.
 fn pack(
     by_target: &BTreeMap<Destination, Vec<(usize, Publication)>>,
+    mut writer: Writer,
 ) -> Result<(Vec<Departure>, Vec<Chunk>)> {
     let mut departures = vec![Departure::default(); by_target.values().map(Vec::len).sum()];
-    let (mut chunks, mut buffer) = (Vec::new(), BytesMut::new());
+    let mut chunks = Vec::new();
     // In the target, those that will be listed must share no chunk with those that will not.
     let handling =
         |(_, Publication { message, .. }): &(_, _)| (message.timing, message.group_id.is_some());
     for (target, results) in by_target {
         for alike in results.chunk_by(|left, right| handling(left) == handling(right)) {
             let records = alike.iter().map(|(_, result)| {
-                record::encode_onward(result, result.message.deduplication_id.clone(), &mut buffer)
+                writer.encode_onward(result, result.message.deduplication_id.clone())
             });
             let records: Vec<Bytes> = records.collect::<Result<_>>()?;
             // The target may be this very queue, so the chunks here have other ids than those there.

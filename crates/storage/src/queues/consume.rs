@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::time::{timeout, timeout_at};
 use usher_domain::{Result, limits, queues::Dialect, topics::Destination};
 
@@ -11,9 +10,8 @@ use super::{
     receipt::{Outcome, ReceiptRange, SortedReceipts},
 };
 use crate::{
-    chunks::Chunks,
+    chunks::{Chunks, Found},
     format::{
-        chunk::Unreadable,
         envelope::Envelope,
         layout::{layout, pack_all},
     },
@@ -170,13 +168,14 @@ impl QueueStore {
         }
         let mut with_room: Vec<_> = all.iter_mut().filter(|one| one.unread.is_none()).collect();
         let addresses: Vec<_> = with_room.iter().flat_map(|one| one.leased.addresses()).collect();
-        let mut records = self.read_unspilled(&addresses, &mut chunks).await?.into_iter();
+        let records = self.read_unspilled(&addresses, &mut chunks).await?;
+        let mut records = &records[..];
         for consumed in &mut with_room {
+            let its_own = records.split_off(..consumed.leased.count()).unwrap_or_default();
             if chunks.is_any_spilled(consumed.leased.addresses()) {
-                records.by_ref().take(consumed.leased.count()).for_each(drop);
                 consumed.unread = Some(Box::new((chunks.part(consumed.leased.addresses()), 0)));
             } else {
-                consumed.fill(&mut records).await?;
+                consumed.fill(its_own).await?;
             }
         }
         Ok(())
@@ -204,16 +203,13 @@ impl QueueStore {
         }
         let addresses: Vec<_> = consumed.leased.addresses().collect();
         let records = timeout_at(deadline, self.read_records(&addresses, &mut chunks)).await;
-        consumed.fill(&mut records.map_err(|_| spill::slow())??.into_iter()).await
+        consumed.fill(&records.map_err(|_| spill::slow())??).await
     }
 }
 
 impl Consumed {
-    async fn fill(
-        &mut self,
-        records: &mut impl Iterator<Item = Result<Bytes, Unreadable>>,
-    ) -> Result<()> {
-        let unreadable = self.leased.fill(records);
+    async fn fill(&mut self, records: &[Found]) -> Result<()> {
+        let unreadable = self.leased.fill(records).await?;
         if !unreadable.is_empty() {
             // What a damaged message held back is free once it is set aside.
             self.more_may_be_ready = true;

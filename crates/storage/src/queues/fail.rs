@@ -75,12 +75,12 @@ impl QueueStore {
         retry: bool,
     ) -> Result<Vec<Result<()>>> {
         let (verdicts, receipts) = self.open_all(handles, Dialect::Rest);
-        let reason = reason.map_or("", FailureReason::as_str);
+        let reason = self.protect(reason.map_or("", FailureReason::as_str)).await?;
         // A tenant with no room must still be able to drain, so the call goes ahead without its reason.
         let bytes = (reason.len() * receipts.len()) as u64;
         let room = self.tenant.try_reserve(Tier::Draining, Resource::Bytes, bytes).await?;
         let failure = match room.is_ok() || reason.is_empty() {
-            true => Failure { retry, cause: StoredError::REPORTED, reason: reason.into() },
+            true => Failure { retry, cause: StoredError::REPORTED, reason },
             false => Failure { retry, cause: StoredError::REASON_DROPPED, reason: Vec::new() },
         };
 
@@ -104,5 +104,14 @@ impl QueueStore {
             self.flush_to(target, DEAD_LETTER_WAIT).await;
         }
         Ok(verdicts.with_outcomes(&outcomes, "failed"))
+    }
+
+    /// A reason may quote its message, and an encrypted message may be in any of its tenant's queues.
+    async fn protect(&self, reason: &str) -> Result<Vec<u8>> {
+        let is_needed = !reason.is_empty() && self.tenant.is_known_to_encrypt().await?;
+        Ok(match self.tenant.cipher_if(is_needed).await? {
+            Some(cipher) => cipher.encryptor()?.encrypt(reason.as_bytes())?.into(),
+            None => reason.into(),
+        })
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::time::Instant;
 use usher_domain::{
     Result,
@@ -15,7 +14,8 @@ use super::{
     receipt::{Receipt, SortedReceipts},
 };
 use crate::{
-    format::{chunk::Unreadable, envelope::Envelope, record},
+    chunks::Found,
+    format::{envelope::Envelope, record},
     redis::{Value, reply::if_found, script::script},
     tenants::ReplyRoom,
 };
@@ -69,18 +69,17 @@ impl Leased {
     }
 
     /// Takes a record for each message, and returns the messages whose records are of no use.
-    pub(super) fn fill(
-        &mut self,
-        records: &mut impl Iterator<Item = Result<Bytes, Unreadable>>,
-    ) -> Vec<Envelope> {
-        let is_fifo = self.queue.name.is_fifo();
+    pub(super) async fn fill(&mut self, records: &[Found]) -> Result<Vec<Envelope>> {
+        let mut decryptor = self.queue.tenant.decryptor_for(records, &self.envelopes).await?;
+        let (is_fifo, mut records) = (self.queue.name.is_fifo(), records.iter());
         self.messages.reserve(self.envelopes.len());
         let unreadable = self.envelopes.extract_if(.., |envelope| {
-            let record = records.next().and_then(Result::ok);
-            let message = record.and_then(|record| record::decode(envelope, &record, is_fifo));
+            let record = records.next().and_then(|record| record.as_ref().ok());
+            let message =
+                record.and_then(|record| record::decode(envelope, record, is_fifo, &mut decryptor));
             message.map(|message| self.messages.push(message)).is_none()
         });
-        unreadable.collect()
+        Ok(unreadable.collect())
     }
 
     /// For leased messages whose records could not be read.

@@ -47,7 +47,6 @@ pub(crate) use self::{
     lifecycle::{RACE_ATTEMPTS, contended},
     numbering::{Part, Remembered},
     receipt::ReceiptRange,
-    send::deduplication_id,
 };
 use crate::{
     Layout, Sealer, Secret, Store, TenantStore,

@@ -165,10 +165,11 @@ impl QueueStore {
         self.read_unspilled(&addresses, &mut chunks).await?;
         drop(turn);
         let records = self.read_records(&addresses, &mut chunks).await?;
-        let mut messages = Vec::new();
+        let (mut messages, mut decryptor) =
+            (Vec::new(), self.tenant.decryptor_for(&records, envelopes).await?);
         for (envelope, record) in envelopes.iter().zip(records) {
             if record != Err(Unreadable::Absent) {
-                messages.push(record::show(envelope, record, self.name.is_fifo()));
+                messages.push(record::show(envelope, record, self.name.is_fifo(), &mut decryptor));
             }
             if envelope.size as usize >= WORTH_A_YIELD {
                 yield_now().await;

@@ -3,13 +3,11 @@
 
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use quick_cache::sync::Cache;
-use sha2::{Digest, Sha256};
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::DelaySeconds,
-    queues::{BatchNumber, DeduplicationId, NewMessage, QueueSettings, Sent, Timing},
+    queues::{BatchNumber, NewMessage, QueueSettings, Sent, Timing},
 };
 
 use super::{
@@ -20,7 +18,7 @@ use super::{
     numbering,
 };
 use crate::{
-    format::{bookkeeping::Counts, record},
+    format::{bookkeeping::Counts, record::Writer},
     redis::reply::{Reply, millis},
     tenants::{Reservation, Tier},
 };
@@ -66,11 +64,11 @@ impl QueueStore {
             precondition(&known.settings)?;
             let checks: Vec<_> =
                 messages.iter().map(|message| message.check(&self.name, &known.settings)).collect();
-            let mut buffer =
-                BytesMut::with_capacity(messages.iter().map(record::least_bytes).sum());
+            let cipher = self.tenant.cipher_if(known.settings.attributes.encrypted).await?;
+            let mut writer = Writer::new(messages, cipher)?;
             let mut outgoing = Vec::with_capacity(messages.len());
             for (message, _) in messages.iter().zip(&checks).filter(|(_, check)| check.is_ok()) {
-                outgoing.push(self.prepare(message, &known.settings, &mut buffer)?);
+                outgoing.push(self.prepare(message, &known.settings, &mut writer)?);
             }
             let mut handlings = outgoing.iter().filter_map(|message| message.handling.as_ref());
             let may_be_repeats = handlings.any(|handling| !handling.deduplication_id.is_empty());
@@ -182,10 +180,11 @@ impl QueueStore {
         &self,
         message: &NewMessage,
         settings: &QueueSettings,
-        buffer: &mut BytesMut,
+        writer: &mut Writer,
     ) -> Result<Outgoing> {
         let attributes = &settings.attributes;
-        let deduplication_id = deduplication_id(message, attributes.content_based_deduplication)?;
+        let (deduplication_id, note) =
+            writer.deduplication(message, attributes.content_based_deduplication)?.unzip();
         let (delay, deliver_at) = match message.timing {
             Timing::QueueDefault => (attributes.delay_seconds, 0),
             Timing::After(_) if self.name.is_fifo() => (attributes.delay_seconds, 0),
@@ -197,14 +196,11 @@ impl QueueStore {
             delay: millis(delay.get()),
             deliver_at,
             group: message.group_id.as_ref().map(ToString::to_string).unwrap_or_default(),
-            deduplication_id: deduplication_id
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default(),
+            deduplication_id: note.unwrap_or_default(),
             ..Handling::default()
         };
         Ok(Outgoing {
-            record: record::encode(message, deduplication_id, buffer)?,
+            record: writer.encode(message, deduplication_id)?,
             handling: (handling != Handling::default()).then(|| Box::new(handling)),
         })
     }
@@ -214,14 +210,4 @@ fn out_of_sequence() -> Error {
     Error::invalid(
         "producer.sequence: must be above that of the producer's last batch, unless this repeats it",
     )
-}
-
-pub fn deduplication_id(
-    message: &NewMessage,
-    is_by_content: bool,
-) -> Result<Option<DeduplicationId>> {
-    match &message.deduplication_id {
-        None if is_by_content => hex::encode(Sha256::digest(&message.body)).parse().map(Some),
-        given => Ok(given.clone()),
-    }
 }

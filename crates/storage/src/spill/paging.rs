@@ -8,7 +8,7 @@ use super::read::with_patience;
 use crate::{
     format::{
         bookkeeping::{ChunkMap, OVERHEAD_BYTES},
-        chunk::{Chunk, split_address},
+        chunk::split_address,
         envelope::Envelope,
         layout::Layout,
         page::{Page, Slot},
@@ -66,11 +66,6 @@ fn uncancelled<'a>(
         let records = (first..).zip(slot.entry.records());
         Some((slot, records.filter(move |(position, _)| !entry.is_cancelled(*position))))
     })
-}
-
-fn show(Slot { entry, bytes }: &Slot, index: u8) -> Message {
-    let chunk = Chunk { id: entry.chunk, bytes: bytes.clone() };
-    record::show(&Envelope::listed(entry, index), chunk.record(index), false)
 }
 
 impl QueueStore {
@@ -153,11 +148,24 @@ impl QueueStore {
         let page = with_patience(self.read_page(entry.location(), None)).await?;
         let (chunk, index) = split_address(id);
         let mut slots = page.iter().flat_map(|page| uncancelled(page, entry));
-        Ok(slots.find(|(slot, _)| slot.entry.chunk == chunk).and_then(|(slot, mut records)| {
-            let is_kept =
-                records.any(|(_, record)| record.0 == index) && slot.entry.due_at > expired_by;
-            is_kept.then(|| show(slot, index))
-        }))
+        let found =
+            slots.find(|(slot, _)| slot.entry.chunk == chunk).and_then(|(slot, mut records)| {
+                let is_kept =
+                    records.any(|(_, record)| record.0 == index) && slot.entry.due_at > expired_by;
+                is_kept.then_some((slot, index))
+            });
+        Ok(self.show_paged(found.as_slice()).await?.pop())
+    }
+
+    /// Takes the slot and index of each.
+    async fn show_paged(&self, places: &[(&Slot, u8)]) -> Result<Vec<Message>> {
+        let records =
+            Vec::from_iter(places.iter().map(|(slot, index)| slot.to_chunk().record(*index)));
+        let mut decryptor = self.tenant().decryptor_for(&records, &[]).await?;
+        let show = |((slot, index), record): (&(&Slot, u8), _)| {
+            record::show(&Envelope::listed(&slot.entry, *index), record, false, &mut decryptor)
+        };
+        Ok(places.iter().zip(records).map(show).collect())
     }
 
     /// Up to `limit` of a page's messages that are due after `expired_by`, from a spot in the ready
@@ -169,23 +177,25 @@ impl QueueStore {
         expired_by: u64,
         limit: usize,
     ) -> Result<(Vec<Message>, u64)> {
-        let (mut messages, end) = (Vec::new(), entry.first_entry + u64::from(entry.entries));
+        let (mut places, end) = (Vec::new(), entry.first_entry + u64::from(entry.entries));
+        let mut next_spot = end * SPOTS_PER_ENTRY;
         let page = match entry.count {
             0 => None,
             _ => with_patience(self.read_page(entry.location(), None)).await?,
         };
         let slots = page.iter().flat_map(|page| uncancelled(page, entry));
-        for (number, (slot, records)) in (entry.first_entry..).zip(slots) {
+        'page: for (number, (slot, records)) in (entry.first_entry..).zip(slots) {
             for (_, (index, _)) in records.filter(|_| slot.entry.due_at > expired_by) {
                 let spot = number * SPOTS_PER_ENTRY + u64::from(index);
-                if spot >= from && messages.len() == limit {
-                    return Ok((messages, spot));
+                if spot >= from && places.len() == limit {
+                    next_spot = spot;
+                    break 'page;
                 } else if spot >= from {
-                    messages.push(show(slot, index));
+                    places.push((slot, index));
                 }
             }
         }
-        Ok((messages, end * SPOTS_PER_ENTRY))
+        Ok((self.show_paged(&places).await?, next_spot))
     }
 }
 

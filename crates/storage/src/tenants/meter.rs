@@ -16,7 +16,7 @@ use usher_domain::{
     tenants::{Capacity, Resource, Tenant, TenantId, Usage},
 };
 
-use super::{Profile, Remembered, pace::Pace};
+use super::{Profile, Remembered, data_key::DataKey, pace::Pace};
 use crate::{
     Partition, Store, TenantStore, keys,
     redis::{
@@ -57,6 +57,7 @@ pub(super) struct Meter {
     /// What each partition last said. Its lock allows one reading at a time.
     shares: tokio::sync::Mutex<HashMap<Partition, Amounts>>,
     pub pace: Pace,
+    pub data_key: Mutex<Option<Remembered<DataKey>>>,
 }
 
 #[derive(Default)]

@@ -1,7 +1,9 @@
 //! The admin's view: tenants and their keys.
 
 mod api_keys;
+mod data_key;
 mod meter;
+mod new_secret;
 mod pace;
 mod quota;
 mod remembered;
@@ -19,10 +21,12 @@ use usher_domain::{
 
 pub use self::{
     api_keys::{Credential, KeyRecord, Maker},
+    new_secret::Succession,
     remembered::Remembered,
     replies::ReplyRoom,
 };
 pub(crate) use self::{
+    data_key::KeyWrapper,
     meter::{Meters, Reservation},
     pace::COMMANDS_PER_REQUEST,
     quota::Tier,
@@ -46,6 +50,8 @@ struct Profile {
     tenant: Tenant,
     /// What the keys that it has made for itself count as.
     key_bytes: u64,
+    /// Whether it has ever had a data key.
+    encrypts: bool,
 }
 
 fn name_taken(name: &Label) -> Error {
@@ -136,6 +142,7 @@ impl TenantStore {
         let limits: LimitChanges =
             serde_json::from_value(limits.into()).map_err(|_| unexpected("a tenant's limits"))?;
         let key_bytes = fields.remove("key_bytes").map_or(Ok(0), Reply::int)?;
+        let encrypts = fields.contains_key("encrypts");
         let mut field = |name| fields.remove(name).ok_or_else(|| unexpected("a tenant"));
         let tenant = Tenant {
             tenant_id: self.id.clone(),
@@ -145,7 +152,7 @@ impl TenantStore {
             is_active: field("active")?.flag()?,
             limits: limits.over_defaults(),
         };
-        Ok(Some(Profile { tenant, key_bytes }))
+        Ok(Some(Profile { tenant, key_bytes, encrypts }))
     }
 
     pub async fn change(&self, changes: &TenantChanges) -> Result<Tenant> {

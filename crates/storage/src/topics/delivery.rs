@@ -196,7 +196,8 @@ impl Mover {
             footprint: 0,
             pass: self.pass.to_vec(),
         };
-        let (admission, needs) = target.accept_published(arrival, &batch.messages).await?;
+        let (admission, needs) =
+            target.accept_published(arrival, &batch.messages, contents.is_any_encrypted).await?;
         let done = match admission {
             Admission::Taken => {
                 self.most_messages = self.most_messages.saturating_mul(2);

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use quick_cache::sync::Cache;
 use usher_domain::{
     Error, ErrorKind, Result,
@@ -18,11 +18,11 @@ use crate::{
         bookkeeping::{OVERHEAD_BYTES, memo_bytes},
         chunk::{Capacity, Chunk},
         layout::{Layout, layout, pack_all},
-        record,
+        record::Writer,
     },
     keys::{ALL_KEYS, LISTED_SEND_KEYS},
     outbox::{Admission, Arrival},
-    queues::{Answer, RACE_ATTEMPTS, contended, deduplication_id, merge_outcomes},
+    queues::{Answer, RACE_ATTEMPTS, contended, merge_outcomes},
     redis::{
         Value,
         coalesce::{Call, Weight},
@@ -113,7 +113,8 @@ impl TopicStore {
                 publications.iter().map(|one| one.check(&self.name, &known.settings)),
             );
             let passed = publications.iter().zip(&checks).filter(|(_, check)| check.is_ok());
-            let entries = known.entries(passed.map(|(publication, _)| publication))?;
+            let passed = Vec::from_iter(passed.map(|(publication, _)| publication));
+            let entries = known.entries(&passed, false).await?;
             match known.publish(entries).await {
                 Ok(Some(answers)) => {
                     let sent = answers.into_iter().map(|Answer { id, sequence }| {
@@ -137,9 +138,10 @@ impl TopicStore {
         arrival: Arrival,
         ids: &[Uuid],
         results: &[Publication],
+        were_encrypted: bool,
     ) -> Result<Admission> {
         let known = self.current_settings().await?;
-        let entries = known.entries(results.iter())?;
+        let entries = known.entries(&Vec::from_iter(results), were_encrypted).await?;
         let entries = Vec::from_iter(&entries);
         let outcome = known.log.append(known.revision, &entries, Some((&arrival, ids))).await?;
         Ok(outcome.err().unwrap_or(Admission::Taken))
@@ -168,22 +170,19 @@ impl TopicStore {
 }
 
 impl KnownTopic {
-    fn entries<'a>(
-        &self,
-        all: impl Iterator<Item = &'a Publication> + Clone,
-    ) -> Result<Vec<Entry>> {
+    async fn entries(&self, all: &[&Publication], were_encrypted: bool) -> Result<Vec<Entry>> {
         let TopicSettings { attributes, sns } = &self.settings;
-        let bytes = all.clone().map(|publication| record::least_bytes(&publication.message)).sum();
-        let mut buffer = BytesMut::with_capacity(bytes);
-        let entry = |publication: &Publication| {
+        let cipher = self.log.owner().cipher_if(were_encrypted || attributes.encrypted).await?;
+        let mut writer = Writer::new(all.iter().map(|one| &one.message), cipher)?;
+        let entry = |publication: &&Publication| {
             let message = &publication.message;
-            let id = deduplication_id(message, attributes.content_based_deduplication)?;
+            let (id, name) =
+                writer.deduplication(message, attributes.content_based_deduplication)?.unzip();
             let group = message.group_id.as_ref().filter(|_| sns.deduplicate_per_group);
-            let note =
-                id.as_ref().map(|id| format!("{} {id}", group.map_or("", |one| one.as_str())));
-            Ok(Entry { record: record::encode_onward(publication, id, &mut buffer)?, note })
+            let note = name.map(|name| format!("{} {name}", group.map_or("", |one| one.as_str())));
+            Ok(Entry { record: writer.encode_onward(publication, id)?, note })
         };
-        all.map(entry).collect()
+        all.iter().map(entry).collect()
     }
 
     /// `None` if these are no longer the topic's settings.

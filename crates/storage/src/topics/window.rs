@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use tokio::sync::OnceCell;
 use usher_domain::{
     Result,
@@ -12,10 +11,11 @@ use usher_domain::{
 
 use super::Log;
 use crate::{
-    chunks::Chunks,
+    chunks::{Chunks, Found},
     format::{
         bookkeeping::ReadyEntry,
         chunk::{Unreadable, address},
+        cipher::is_encrypted,
         record,
         spill::PageEntry,
     },
@@ -49,6 +49,7 @@ pub struct Contents {
     pub end: u64,
     /// The messages of a page that cannot be read, and that the topic's owner has given up on.
     pub lost: u32,
+    pub is_any_encrypted: bool,
 }
 
 pub struct Item {
@@ -82,25 +83,29 @@ impl Window {
         let addresses = places.iter().map(|(_, rank, index)| address(entries[*rank].chunk, *index));
         let records =
             log.0.read_records(&Vec::from_iter(addresses), &mut Chunks::default()).await?;
-        let items = places
-            .into_iter()
-            .zip(records)
-            .map(|(place, record)| item(place, &entries[place.1], record));
-        Ok(Contents { items: items.collect::<Result<_>>()?, end, lost: 0 })
+        let places = Vec::from_iter(places.into_iter().map(|place| (place, &entries[place.1])));
+        Contents::of(log, places, records, end).await
     }
 
     async fn read_page(&self, log: &Log, entry: &PageEntry) -> Result<Contents> {
         let Some(page) = with_patience(log.0.read_page(entry.location(), None)).await? else {
             let end = (entry.first_entry + u64::from(entry.entries)) * SPOTS_PER_ENTRY;
-            return Ok(Contents { items: Vec::new(), end, lost: entry.count.into() });
+            return Ok(Contents {
+                items: Vec::new(),
+                end,
+                lost: entry.count.into(),
+                is_any_encrypted: false,
+            });
         };
         let (places, end) =
             self.places(entry.first_entry, page.slots.iter().map(|slot| &slot.entry));
-        let items = places.into_iter().map(|place @ (_, rank, index)| {
-            let slot = &page.slots[rank];
-            item(place, &slot.entry, slot.to_chunk().record(index).map_err(|_| Unreadable::Damaged))
-        });
-        Ok(Contents { items: items.collect::<Result<_>>()?, end, lost: 0 })
+        let read = |(_, rank, index): &Place| {
+            page.slots[*rank].to_chunk().record(*index).map_err(|_| Unreadable::Damaged)
+        };
+        let records = places.iter().map(read).collect();
+        let places =
+            Vec::from_iter(places.into_iter().map(|place| (place, &page.slots[place.1].entry)));
+        Contents::of(log, places, records, end).await
     }
 
     /// The messages to read of entries that begin with a number, and the spot after those.
@@ -127,15 +132,25 @@ impl Window {
     }
 }
 
-fn item(
-    (spot, _, index): Place,
-    entry: &ReadyEntry,
-    record: Result<Bytes, Unreadable>,
-) -> Result<Item> {
-    let (id, published_at) = (address(entry.chunk, index), time(entry.sent_at as i64)?);
-    let publication =
-        record.and_then(|record| record::decode_onward(&record).ok_or(Unreadable::Damaged));
-    let notification =
-        publication.map(|publication| Notification { id, published_at, publication });
-    Ok(Item { spot, notification, candidate: Candidate::default() })
+impl Contents {
+    async fn of(
+        log: &Log,
+        places: Vec<(Place, &ReadyEntry)>,
+        records: Vec<Found>,
+        end: u64,
+    ) -> Result<Self> {
+        let is_any_encrypted = records.iter().flatten().any(|record| is_encrypted(record));
+        let mut decryptor = log.owner().decryptor(is_any_encrypted).await?;
+        let item = |(((spot, _, index), entry), record): ((Place, &ReadyEntry), Found)| {
+            let (id, published_at) = (address(entry.chunk, index), time(entry.sent_at as i64)?);
+            let publication = record.and_then(|record| {
+                record::decode_onward(&record, &mut decryptor).ok_or(Unreadable::Damaged)
+            });
+            let notification =
+                publication.map(|publication| Notification { id, published_at, publication });
+            Ok(Item { spot, notification, candidate: Candidate::default() })
+        };
+        let items = places.into_iter().zip(records).map(item).collect::<Result<_>>()?;
+        Ok(Self { items, end, lost: 0, is_any_encrypted })
+    }
 }

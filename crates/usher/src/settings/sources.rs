@@ -7,8 +7,8 @@ use config::{Config, Environment, File, FileFormat, Source};
 use serde::Serialize;
 
 /// Variables with Usher's prefix that are for something other than `usher serve`.
-const NOT_SETTINGS: [&str; 6] =
-    ["config", "url", "api_key", "fencing_token", "lease_token", "lock_name"];
+const NOT_SETTINGS: [&str; 7] =
+    ["config", "url", "api_key", "fencing_token", "lease_token", "lock_name", "old_secret"];
 
 struct Given {
     text: String,

@@ -7,7 +7,12 @@ use usher_domain::{
 };
 
 use super::{flag, invalid};
-use crate::aws::{Caller, fault::AwsResult, parameters::Attributes, policy::POLICY};
+use crate::aws::{
+    Caller,
+    fault::AwsResult,
+    parameters::{Attributes, KMS_KEY, true_of},
+    policy::POLICY,
+};
 
 pub const FIFO: &str = "FifoTopic";
 pub const DELIVERY_POLICY: &str = "DeliveryPolicy";
@@ -104,7 +109,7 @@ pub fn show(caller: &Caller<'_>, topic: &Topic) -> Attributes {
     shown
         .into_iter()
         .map(|(name, value)| (name.to_owned(), value))
-        .chain(sns.inert.clone())
+        .chain(true_of(&sns.inert, attributes.encrypted))
         .collect()
 }
 
@@ -159,7 +164,13 @@ pub fn apply(
         _ if value.len() > DOCUMENT_BYTES => {
             return refuse(&format!("may be {DOCUMENT_BYTES} bytes"));
         }
-        "DisplayName" | "KmsMasterKeyId" | "TracingConfig" => keep(sns, name, value),
+        KMS_KEY => {
+            // Tools give an empty one for every topic, which must not undo what REST has turned on.
+            attributes.encrypted =
+                !value.is_empty() || (attributes.encrypted && !sns.inert.contains_key(KMS_KEY));
+            keep(sns, name, value);
+        }
+        "DisplayName" | "TracingConfig" => keep(sns, name, value),
         _ if is_feedback(name) => keep(sns, name, value),
         _ => return Ok(false),
     }

@@ -15,12 +15,11 @@ use usher_domain::{
 use crate::aws::{
     Caller,
     fault::{AwsResult, Code, Fault},
-    parameters::{Attributes, read_policy},
+    parameters::{Attributes, KMS_KEY, read_policy, true_of},
     policy::POLICY,
     wire::Number,
 };
 
-const KMS_KEY: &str = "KmsMasterKeyId";
 const KMS_REUSE: &str = "KmsDataKeyReusePeriodSeconds";
 /// It is shown only with a key.
 const DEFAULT_KMS_REUSE: &str = "300";
@@ -47,7 +46,8 @@ pub fn show(caller: &Caller<'_>, queue: &Queue) -> Attributes {
         value.clamp(*range.start(), *range.end()).to_string()
     };
     let retention = attributes.retention_seconds.map_or(u32::MAX, RetentionSeconds::get);
-    let has_kms_key = extra.inert.contains_key(KMS_KEY);
+    let stored = true_of(&extra.inert, attributes.encrypted);
+    let has_kms_key = stored.contains_key(KMS_KEY);
     let mut shown = vec![
         ("QueueArn", caller.arn_of(&queue.name)),
         ("CreatedTimestamp", queue.created_at.timestamp().to_string()),
@@ -60,7 +60,7 @@ pub fn show(caller: &Caller<'_>, queue: &Queue) -> Attributes {
         ("MessageRetentionPeriod", nearest(retention, sqs::RETENTION_SECONDS)),
         ("MaximumMessageSize", extra.max_message_bytes.to_string()),
         ("ReceiveMessageWaitTimeSeconds", extra.receive_wait_seconds.to_string()),
-        (MANAGED_SSE, (!has_kms_key).to_string()),
+        (MANAGED_SSE, (attributes.encrypted && !has_kms_key).to_string()),
     ];
     if queue.name.is_fifo() {
         let scope = if extra.deduplicate_per_group { "messageGroup" } else { "queue" };
@@ -76,11 +76,7 @@ pub fn show(caller: &Caller<'_>, queue: &Queue) -> Attributes {
     let allow_policy = extra.redrive_allow_policy.as_ref();
     shown.extend(allow_policy.map(|policy| ("RedriveAllowPolicy", json!(policy).to_string())));
     // What was stored comes last, and so replaces the defaults above.
-    shown
-        .into_iter()
-        .map(|(name, value)| (name.to_owned(), value))
-        .chain(extra.inert.clone())
-        .collect()
+    shown.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(stored).collect()
 }
 
 fn show_redrive_policy(caller: &Caller<'_>, attributes: &QueueAttributes) -> Option<String> {
@@ -106,6 +102,7 @@ pub fn select(caller: &Caller<'_>, queue: &Queue, names: &[String]) -> AwsResult
 }
 
 pub fn apply(queue: &QueueName, settings: &mut QueueSettings, given: &Attributes) -> AwsResult<()> {
+    choose_encryption(settings, given)?;
     for (name, value) in given {
         apply_one(queue, settings, &Given { name, value })?;
     }
@@ -117,23 +114,32 @@ pub fn apply(queue: &QueueName, settings: &mut QueueSettings, given: &Attributes
         );
         return Err(Code::InvalidAttributeValue.because(message));
     }
-    // A queue has one kind of encryption at most, so choosing either drops the other.
-    let chooses_kms = given.get(KMS_KEY).is_some_and(|key| !key.is_empty());
-    let chooses_managed =
-        given.get(MANAGED_SSE).is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
-    match (chooses_kms, chooses_managed) {
-        (true, true) => {
-            let message = format!("a queue may have {KMS_KEY} or {MANAGED_SSE}, but not both");
-            return Err(Code::InvalidAttributeValue.because(message));
-        }
-        (true, false) => _ = settings.sqs.inert.remove(MANAGED_SSE),
-        (false, true) => _ = settings.sqs.inert.remove(KMS_KEY),
-        (false, false) => {}
-    }
     let inert = &mut settings.sqs.inert;
     if inert.get(KMS_REUSE).is_some_and(|seconds| seconds == DEFAULT_KMS_REUSE) {
         inert.remove(KMS_REUSE);
     }
+    Ok(())
+}
+
+/// A queue has one kind at most, so choosing either drops the other, and giving one up leaves the other be.
+fn choose_encryption(
+    QueueSettings { attributes, sqs }: &mut QueueSettings,
+    given: &Attributes,
+) -> AwsResult<()> {
+    let managed = given
+        .get(MANAGED_SSE)
+        .map(|value| Given { name: MANAGED_SSE, value }.flag())
+        .transpose()?;
+    let had_key = attributes.encrypted && sqs.inert.contains_key(KMS_KEY);
+    let has_key =
+        given.get(KMS_KEY).map_or(had_key && managed != Some(true), |key| !key.is_empty());
+    if has_key && managed == Some(true) {
+        let message = format!("a queue may have {KMS_KEY} or {MANAGED_SSE}, but not both");
+        return Err(Code::InvalidAttributeValue.because(message));
+    } else if !has_key {
+        sqs.inert.remove(KMS_KEY);
+    }
+    attributes.encrypted = has_key || managed.unwrap_or(attributes.encrypted && !had_key);
     Ok(())
 }
 
@@ -172,7 +178,7 @@ fn apply_one(queue: &QueueName, settings: &mut QueueSettings, given: &Given<'_>)
         }
         POLICY | KMS_KEY => _ = store(given.value.to_owned()),
         KMS_REUSE => _ = store(given.number(sqs::KMS_REUSE_SECONDS)?.to_string()),
-        MANAGED_SSE => _ = store(given.flag()?.to_string()),
+        MANAGED_SSE => {}
 
         name if !queue.is_fifo() => return Err(unknown(name)),
         "FifoQueue" if given.flag()? => {}

@@ -15,6 +15,7 @@ if #key_ids > 0 then
   redis.call('HDEL', keys.api_keys, unpack(key_ids))
 end
 redis.call('HDEL', keys.names, folded)
+redis.call('HDEL', keys.data_keys, ARGV[1])
 redis.call('ZREM', keys.tenants, ARGV[1])
 redis.call('UNLINK', keys.profile, keys.key_ids)
 note_change()
