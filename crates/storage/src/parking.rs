@@ -92,3 +92,24 @@ impl Drop for Waiter<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_earliest_alarm_wakes_one_call_once() {
+        let (parking, began) = (Parking::default(), Instant::now());
+        let waiter = parking.park("orders".into());
+        for round in 1..=2 {
+            for seconds in [5, 2, 3] {
+                parking.wake_after("orders", Duration::from_secs(seconds));
+            }
+            timeout(Duration::from_secs(60), waiter.woken()).await.unwrap();
+            assert_eq!(began.elapsed().as_secs(), 2 * round);
+        }
+        assert!(timeout(Duration::from_secs(60), waiter.woken()).await.is_err());
+    }
+}

@@ -34,10 +34,17 @@ async fn a_reason_follows_its_message_through_a_backoff_to_the_target_and_back()
     assert_mentions(&refusal.expect_problem(400, "invalid_request"), &["reason", "4,096 bytes"]);
     let longest = "x".repeat(4096);
     assert_eq!(queue.settle("fail", &second, json!({"reason": longest})).await, ["ok"]);
-    assert_eq!(reason(&target.receive_one().await), longest);
+    let letter = [target.receive_one().await];
+    assert_eq!(reason(&letter[0]), longest);
     assert_eq!(queue.describe().await["totals"]["failed"], 2);
 
-    target.post("/redrive", json!({})).await.expect(200);
+    for _ in 0..2 {
+        assert_eq!(
+            target.settle("fail", &letter, json!({"reason": longest, "retry": false})).await,
+            ["ok"]
+        );
+    }
+    assert_eq!(target.redrive(json!({})).await, (1, [0, 0, 0]));
     assert_eq!(reason(&queue.let_time_out(1).await[0]), longest);
     assert_eq!(reason(&queue.peek("delayed").await[0]), "the visibility timeout ended");
 }

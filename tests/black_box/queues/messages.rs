@@ -343,4 +343,16 @@ async fn a_numbered_batch_is_stored_once_and_only_the_last_is_remembered() {
         &["producer.sequence"],
     );
     assert_eq!(queue.counts().await, [0; 4]);
+
+    let messages = ["other", "", "bodies", "entirely"].map(|body| json!({"messageBody": body}));
+    let impostor = json!({"messages": messages, "producer": {"id": "0", "sequence": 7}});
+    queue.post("/messages/batch", impostor).await.expect_problem(400, "invalid_request");
+
+    let stored = send(0, 8).await.expect(200);
+    let limits = json!({"limits": {"maxStoredBytes": 10}});
+    stack.server.admin().patch(&stack.tenant.admin_path(), limits).await.expect(200);
+    for _ in 0..2 {
+        assert_eq!(send(0, 8).await.expect(200), stored);
+        send(0, 9).await.expect_problem(429, "quota_exceeded");
+    }
 }

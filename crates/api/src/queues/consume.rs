@@ -53,12 +53,8 @@ pub struct ReceiveMessages {
 }
 
 #[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct Received {
     messages: Vec<Delivery>,
-    /// How long the messages are hidden, if there are any. Extend it to hold them for longer.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    visibility_timeout_seconds: Option<u64>,
     /// A result for each receipt in `delete`.
     #[serde(skip_serializing_if = "Option::is_none")]
     deleted: Option<Vec<ReceiptResult>>,
@@ -87,9 +83,8 @@ pub async fn receive_messages(
     let (outcomes, leased) =
         queue.delete_and_receive(request.delete.iter().flat_map(texts), &receive).await?;
     let deleted = request.delete.is_some().then(|| results_of(outcomes));
-    let visibility_timeout_seconds = leased.timeout().map(|timeout| timeout.as_secs());
     let messages = caller.state.keyring.deliver(&caller.grant, leased, &caller.request).await?;
-    let reply = bulk_json(&Received { messages, visibility_timeout_seconds, deleted })?;
+    let reply = bulk_json(&Received { messages, deleted })?;
     Ok(HttpResponse::Ok().content_type(ContentType::json()).body(reply))
 }
 

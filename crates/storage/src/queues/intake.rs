@@ -3,13 +3,13 @@
 use bytes::Bytes;
 use usher_domain::{
     Result,
-    queues::{BatchNumber, Sent, SequenceNumber},
+    queues::{Sent, SequenceNumber},
 };
 use uuid::Uuid;
 
 use super::{
     QueueStore, Token,
-    numbering::{Part, Remembered},
+    numbering::{Numbered, Part, Remembered},
 };
 use crate::{
     format::{
@@ -54,7 +54,7 @@ pub struct SendCall {
     /// What the messages may add to the queue's stored bytes.
     pub footprint: u64,
     pub messages: Vec<Outgoing>,
-    pub number: Option<BatchNumber>,
+    pub number: Option<Numbered>,
 }
 
 pub struct Outgoing {
@@ -221,6 +221,6 @@ fn answer_a_repeat(calls: &[&mut SendCall], last: Reply) -> Result<Result<Vec<An
     };
     let last: Remembered = last.unpack()?;
     let answers = last.answer_each()?;
-    let is_repeat = (last.sequence, answers.len()) == (number.sequence, messages.len());
+    let is_repeat = number.repeats(&last) && answers.len() == messages.len();
     Ok(is_repeat.then_some(answers).ok_or(Intake::OutOfSequence))
 }

@@ -52,7 +52,7 @@ impl Leased {
     }
 
     /// The visibility timeout that the messages were given, if there are any.
-    pub fn timeout(&self) -> Option<Duration> {
+    fn timeout(&self) -> Option<Duration> {
         let first = self.envelopes.first()?;
         Some(Duration::from_millis(first.hidden_until.saturating_sub(first.received_at)))
     }

@@ -303,7 +303,7 @@ impl Model<'_> {
         let mut has_buried = false;
         let fail = |pick: &(Uuid, String)| {
             let is_it = |one: &mut Message| one.receipt.as_ref() == Some(&pick.1);
-            if self.of(queue).any(|one| is_it(one) && one.is_failed && one.state != State::Dead) {
+            if self.of(queue).any(|one| is_it(one) && one.is_failed) {
                 return None;
             }
             let fail = |one: &mut Message| {
@@ -332,15 +332,13 @@ impl Model<'_> {
 
     async fn redrive(&mut self, queue: usize) {
         // A redrive reads each source, as making a queue reads its target.
-        let live = self.of(queue).filter(|message| message.state != State::Dead);
-        for source in Vec::from_iter(live.filter_map(|message| message.source)) {
+        for source in Vec::from_iter(self.of(queue).filter_map(|message| message.source)) {
             self.catch_up(source);
         }
         let (now, mut count) = (self.now, 0);
         for message in self.of(queue).filter(|one| one.state == State::Dead || one.source.is_some())
         {
-            let source = message.source.take().filter(|_| message.state != State::Dead);
-            message.queue = source.unwrap_or(queue);
+            message.queue = message.source.take().unwrap_or(queue);
             (message.state, message.due_at, message.receipt) = (State::Ready, now, None);
             (message.receives, message.inherited, count) = (0, 0, count + 1);
         }

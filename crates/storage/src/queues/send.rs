@@ -15,7 +15,7 @@ use super::{
     acknowledge::merge_outcomes,
     intake::{Handling, Intake, Outgoing, SendCall},
     lifecycle::{RACE_ATTEMPTS, contended},
-    numbering,
+    numbering::Numbered,
 };
 use crate::{
     format::{bookkeeping::Counts, record::Writer},
@@ -65,17 +65,20 @@ impl QueueStore {
             let checks: Vec<_> =
                 messages.iter().map(|message| message.check(&self.name, &known.settings)).collect();
             let cipher = self.tenant.cipher_if(known.settings.attributes.encrypted).await?;
+            let number =
+                number.map(|number| Numbered::new(number, messages.iter(), cipher.as_ref()));
             let mut writer = Writer::new(messages, cipher)?;
             let mut outgoing = Vec::with_capacity(messages.len());
             for (message, _) in messages.iter().zip(&checks).filter(|(_, check)| check.is_ok()) {
                 outgoing.push(self.prepare(message, &known.settings, &mut writer)?);
             }
             let mut handlings = outgoing.iter().filter_map(|message| message.handling.as_ref());
-            let may_be_repeats = handlings.any(|handling| !handling.deduplication_id.is_empty());
+            let may_be_repeats =
+                number.is_some() || handlings.any(|handling| !handling.deduplication_id.is_empty());
             let footprint = outgoing.iter().map(Outgoing::footprint).sum::<u64>()
-                + number.map_or(0, |number| numbering::footprint(number, outgoing.len()));
-            let (revision, number) = (known.revision, number.cloned());
-            let mut call = SendCall { revision, footprint, messages: outgoing, number };
+                + number.as_ref().map_or(0, |number| number.footprint(outgoing.len()));
+            let mut call =
+                SendCall { revision: known.revision, footprint, messages: outgoing, number };
             let room = match queue_full.take() {
                 Some(refusal) => Err(refusal),
                 None => self.reserve(Tier::Usual, footprint).await?,
@@ -86,7 +89,7 @@ impl QueueStore {
                 Err(refusal) => return Err(refusal.into()),
             };
             if refusal.is_some() {
-                (call.footprint, call.number) = (0, None);
+                call.footprint = 0;
                 for message in &mut call.messages {
                     message.handling.get_or_insert_default().repeats_only = true;
                 }

@@ -1,9 +1,15 @@
 //! Rules that depend on the time, on a clock that the test moves.
 
-use serde_json::json;
-use usher_domain::queues::NewMessage;
+use std::time::Duration;
 
-use crate::testing::{TestStore, message};
+use serde_json::json;
+use usher_domain::{Error, queues::NewMessage};
+
+use crate::{
+    keys::HINTS_CHANNEL,
+    redis::subscription::{Heard, Subscription},
+    testing::{TestStore, message},
+};
 
 #[tokio::test]
 async fn a_pace_gives_all_that_it_allows_and_saves_up_one_second_at_most() {
@@ -36,4 +42,32 @@ async fn a_deduplication_id_counts_for_the_queues_window() {
         store.pass_seconds(1).await;
         assert_ne!(queue.send_all(&sent).await, first);
     }
+}
+
+#[tokio::test]
+async fn polls_are_told_of_their_turn_and_of_a_resume_and_of_nothing_while_paused() {
+    let store = TestStore::start().await;
+    let queue =
+        store.queue("orders", json!({"maxDeliveriesPerSecond": 0.25, "paused": true})).await;
+    let mut hints = Subscription::open(store.tenant.store.redis(), HINTS_CHANNEL).await.unwrap();
+    queue.send_all(&vec![message("x"); 5]).await;
+    let resume = queue.configure(|settings| {
+        settings.attributes.paused = false;
+        Ok::<_, Error>(())
+    });
+    resume.await.unwrap();
+    queue.take(5, 600).await;
+    store.pass_seconds(1).await;
+    queue.take(5, 600).await;
+
+    let mut heard = Vec::new();
+    while heard.len() < 3 {
+        let hint = tokio::time::timeout(Duration::from_secs(30), hints.next()).await.unwrap();
+        let Some(Heard::Text(hint)) = hint else { panic!("a hint was lost") };
+        heard.extend((!hint.starts_with("due")).then_some(hint));
+    }
+    assert_eq!(
+        heard,
+        ["wake 1", "later 4000", "later 3000"].map(|hint| format!("{hint} {}", queue.address()))
+    );
 }

@@ -39,7 +39,7 @@ local function fail(message, report)
 end
 
 for _, receipt in ipairs(receipts.read(ARGV[1])) do
-  local message = receipt.message
+  local message = receipt.message or dead.find(receipt.id)
   local is_repeat = message and message.adjusted == envelope.FAILED and message.lease == receipt.range.lease
   local report = reports[receipt.range.argument + 1]
   local refusal = not is_repeat and (receipts.why_not_held(receipt) or fail(message, report))

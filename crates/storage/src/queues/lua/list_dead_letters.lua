@@ -28,7 +28,7 @@ local _, parked = envelope.load(keys.dead_envelopes, ids)
 local _, live = envelope.load(keys.envelopes, ids)
 local letters = {}
 for _, id in ipairs(ids) do
-  local source = live[id] and live[id].source or ''
+  local source = (live[id] or parked[id] or { source = '' }).source
   if source ~= '' or parked[id] then
     letters[#letters + 1] = id
     letters[#letters + 1] = source

@@ -34,18 +34,20 @@ function gate.refusal()
 end
 
 function gate.note(_, answers)
-  local notes, at = {}, 1
+  local noted, notes, at = {}, {}, 1
   for _, part in ipairs(parts) do
     local from = at
     for _ = 1, part.handlings do
       at = select(2, answer_layout.unpack(answers, at))
     end
-    if part.name then
+    if part.name and part.footprint > 0 then
       part.answers = string.sub(answers, from, at - 1)
-      notes[part.name] = remembered_layout.pack(part)
+      noted[#noted + 1], notes[part.name] = part.name, remembered_layout.pack(part)
     end
   end
-  memos.put_all(names, notes)
+  if #noted > 0 then
+    memos.put_all(noted, notes)
+  end
 end
 
 return intake.store(ARGV[3] ~= '' and require 'queues.handling', gate)

@@ -12,7 +12,10 @@ local failure = {
 -- For a live message, whose envelope is then to be written.
 function failure.record(message, at, cause, reason)
   local last_error = layout.pack({ at = at, cause = cause, reason = reason })
-  counts.live_bytes, counts.failed = counts.live_bytes + #last_error - #message.last_error, counts.failed + 1
+  counts.live_bytes = counts.live_bytes + #last_error - #message.last_error
+  -- A consumer may report a failure after its timeout has.
+  local is_counted = message.last_error ~= '' and layout.unpack(message.last_error).at > message.received_at
+  counts.failed = counts.failed + (is_counted and 0 or 1)
   message.last_error = last_error
 end
 
