@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import httpx
@@ -17,11 +18,12 @@ Reply = TypeVar("Reply")
 # How long a message stays hidden if this process dies.
 LEASE_SECONDS = 30
 REASON_BYTES = 4096
+ATTEMPTS = 20
 
 
 async def call(request: Callable[[], Awaitable[Reply | models.Problem | None]]) -> Reply:
-    """Outwaits a server that is away or busy. Each call here is safe to repeat."""
-    while True:
+    """Outwaits a server that is away or busy, for a while. Each call here is safe to repeat."""
+    for _ in range(ATTEMPTS):
         try:
             reply = await request()
         except (httpx.TransportError, ValueError) as error:  # The second is for a proxy's page in place of JSON.
@@ -32,13 +34,15 @@ async def call(request: Callable[[], Awaitable[Reply | models.Problem | None]]) 
             if reply is not None and not isinstance(reply, models.Problem):
                 return reply
         await asyncio.sleep(1)
+    raise TimeoutError("the server is away")
 
 
 async def keep_lease(queue: str, receipt: str, seconds: int) -> None:
     body = models.ChangeVisibility(receipt_handles=[receipt], visibility_timeout_seconds=seconds)
     while True:
         await asyncio.sleep(seconds / 3)
-        await call(lambda: change_visibility.asyncio(queue, client=client, body=body))
+        with suppress(TimeoutError, RuntimeError):
+            await call(lambda: change_visibility.asyncio(queue, client=client, body=body))
 
 
 async def process(queue: str, message: models.Delivery, handle: Handler, lease_seconds: int) -> bool:
@@ -50,15 +54,18 @@ async def process(queue: str, message: models.Delivery, handle: Handler, lease_s
     except Exception as error:
         reason = repr(error).encode(errors="replace")[:REASON_BYTES].decode(errors="ignore")
         body = models.FailMessages(receipt_handles=[message.receipt_handle], reason=reason)
-        await call(lambda: fail_messages.asyncio(queue, client=client, body=body))
+        with suppress(TimeoutError):  # It then times out.
+            await call(lambda: fail_messages.asyncio(queue, client=client, body=body))
         return False
     finally:
         heartbeat.cancel()
 
 
 async def receive(queue: str, body: models.ReceiveMessages) -> list[models.Delivery]:
-    received: models.Received = await call(lambda: receive_messages.asyncio(queue, client=client, body=body))
-    return received.messages
+    while True:
+        with suppress(TimeoutError):
+            received: models.Received = await call(lambda: receive_messages.asyncio(queue, client=client, body=body))
+            return received.messages
 
 
 async def consume(queue: str, handle: Handler, lease_seconds: int, stopped: asyncio.Future[Any]) -> None:
@@ -71,13 +78,19 @@ async def consume(queue: str, handle: Handler, lease_seconds: int, stopped: asyn
         if poll.cancel():
             break
         done = [one.receipt_handle for one in poll.result() if await process(queue, one, handle, lease_seconds)]
-    await call(lambda: delete_messages.asyncio(queue, client=client, body=models.DeleteMessages(receipt_handles=done)))
+    if done:
+        last = models.DeleteMessages(receipt_handles=done)
+        await call(lambda: delete_messages.asyncio(queue, client=client, body=last))
 
 
 async def work(queue: str, handle: Handler, concurrency: int = 4, lease_seconds: int = LEASE_SECONDS) -> None:
-    """Runs until SIGINT or SIGTERM. A handler that blocks must use `asyncio.to_thread`, or leases would lapse."""
+    """Runs until SIGINT, SIGTERM or a refusal. A handler that blocks must use `asyncio.to_thread`."""
     loop = asyncio.get_running_loop()
     stopped = loop.create_future()
     for kind in signal.SIGINT, signal.SIGTERM:
         loop.add_signal_handler(kind, stopped.cancel)
-    await asyncio.gather(*(consume(queue, handle, lease_seconds, stopped) for _ in range(concurrency)))
+    consumers = [asyncio.create_task(consume(queue, handle, lease_seconds, stopped)) for _ in range(concurrency)]
+    await asyncio.wait(consumers, return_when=asyncio.FIRST_COMPLETED)
+    stopped.cancel()
+    await asyncio.wait(consumers)
+    await asyncio.gather(*consumers)

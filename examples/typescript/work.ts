@@ -11,11 +11,16 @@ type Handler = (message: Delivery) => Promise<void>;
 const MESSAGES = "/api/v1/queues/{queueName}/messages";
 // A reason may be 4,096 bytes, and UTF-8 needs at most three for each of these.
 const REASON_LENGTH = 1365;
+// How long it tries to say what became of a message, which then times out.
+const SETTLE_MILLISECONDS = 20_000;
 
-/** Outwaits a server that is away or busy. Each call here is safe to repeat. Gives nothing once `signal` is aborted. */
-async function call<T>(request: () => Promise<{ data?: T; error?: Problem }>, signal?: AbortSignal) {
-  while (!signal?.aborted) {
-    const reply = await request().catch((error) => void (signal?.aborted || console.warn(`no answer: ${error}`)));
+/** Outwaits a server that is away or busy, until `signal` is aborted. Each call here is safe to repeat. */
+async function call<T>(
+  request: () => Promise<{ data?: T; error?: Problem }>,
+  signal = AbortSignal.timeout(SETTLE_MILLISECONDS),
+) {
+  while (!signal.aborted) {
+    const reply = await request().catch((error) => void (signal.aborted || console.warn(`no answer: ${error}`)));
     if (reply?.data) return reply.data;
     if (reply?.error && reply.error.status < 500 && reply.error.status !== 429) throw new Error(reply.error.detail);
     await sleep(1000, null, { signal }).catch(() => {});
@@ -52,12 +57,15 @@ async function consume(queueName: string, handle: Handler, leaseSeconds: number,
     const [message] = received.messages;
     done = message && (await attempt(message)) ? [message.receiptHandle] : [];
   }
-  await call(() => client.POST(`${MESSAGES}/delete`, { params, body: { receiptHandles: done } }));
+  if (done.length) await call(() => client.POST(`${MESSAGES}/delete`, { params, body: { receiptHandles: done } }));
 }
 
-/** Runs until SIGINT or SIGTERM. `leaseSeconds` is how long a message stays hidden if this process dies. */
+/** Runs until SIGINT, SIGTERM or a refusal. `leaseSeconds` is how long a message stays hidden if this process dies. */
 export async function work(queueName: string, handle: Handler, { concurrency = 4, leaseSeconds = 30 } = {}) {
   const stop = new AbortController();
   for (const kind of ["SIGINT", "SIGTERM"]) process.once(kind, () => stop.abort());
-  await Promise.all(Array.from({ length: concurrency }, () => consume(queueName, handle, leaseSeconds, stop.signal)));
+  const start = () => consume(queueName, handle, leaseSeconds, stop.signal).finally(() => stop.abort());
+  const consumers = Array.from({ length: concurrency }, start);
+  await Promise.allSettled(consumers);
+  await Promise.all(consumers);
 }

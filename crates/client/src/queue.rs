@@ -34,8 +34,6 @@ pub struct Receive {
 #[non_exhaustive]
 pub struct Received {
     pub messages: Vec<Message>,
-    /// How long the messages are hidden.
-    pub visibility_timeout: Duration,
     /// An outcome for each receipt in `delete`.
     pub deleted: Vec<Result<()>>,
 }
@@ -79,13 +77,16 @@ impl Queue {
         Worker::new(self.clone())
     }
 
+    /// Its attributes and counts, as the REST API gives them.
+    pub async fn describe(&self) -> Result<Value> {
+        let url = self.client.url("api/v1/queues/{}", &[self.name()]);
+        self.client.call_within(TIMEOUT, Method::GET, url, None::<&Value>).await
+    }
+
     pub async fn receive(&self, receive: &Receive) -> Result<Received> {
         #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
         struct Reply {
             messages: Vec<Message>,
-            #[serde(default)]
-            visibility_timeout_seconds: u64,
             deleted: Vec<Outcome>,
         }
 
@@ -96,11 +97,7 @@ impl Queue {
             "delete": receive.delete,
         });
         let reply: Reply = self.post("receive", &request, receive.wait).await?;
-        Ok(Received {
-            messages: reply.messages,
-            visibility_timeout: Duration::from_secs(reply.visibility_timeout_seconds),
-            deleted: outcomes(reply.deleted),
-        })
+        Ok(Received { messages: reply.messages, deleted: outcomes(reply.deleted) })
     }
 
     /// This and the three that follow take up to 100 receipt handles, and give an outcome for each.

@@ -109,3 +109,14 @@ async fn a_command_that_cannot_be_run_costs_no_message_a_delivery() {
     assert_eq!(work.exit_code().await, Some(127));
     assert_eq!(queue.counts().await, [5, 0, 0, 0]);
 }
+
+#[tokio::test]
+async fn nor_does_an_output_that_nobody_reads_any_more() {
+    let stack = Stack::start().await;
+    let queue = stack.queue("orders", json!({"maxReceiveCount": 1})).await;
+    let Work(mut child, output) = Work::start(&stack, &["--", "cat"]);
+    drop(output);
+    queue.fill(5).await;
+    assert_eq!(timeout(PATIENCE, child.wait()).await.unwrap().unwrap().code(), Some(141));
+    assert_eq!(queue.counts().await, [5, 0, 0, 0]);
+}

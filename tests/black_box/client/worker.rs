@@ -160,3 +160,22 @@ async fn it_outwaits_a_server_that_is_away_but_not_a_queue_that_is_gone() {
     assert!(outcome.unwrap_err().is("queue_not_found"));
     assert_eq!(seen.bodies(), ["begun before", "sent after"]);
 }
+
+#[tokio::test]
+async fn every_handler_gets_a_group_of_its_own_even_if_the_queue_has_no_timeout() {
+    let stack = Stack::start().await;
+    let attributes = json!({"visibilityTimeoutSeconds": 0, "maxReceiveCount": 1});
+    let queue = stack.queue("orders.fifo", attributes).await;
+    let message = |n: usize| json!({"messageBody": n.to_string(), "groupId": (n / 10).to_string()});
+    queue.send_all((0..40).map(message)).await;
+    let (seen, finish) = (Seen::default(), CancellationToken::new());
+    let operator = async {
+        eventually!(seen.bodies() == ["0", "10", "20", "30"]);
+        assert_eq!(queue.counts().await, [34, 0, 6, 0]);
+        finish.cancel();
+        until_counts(&queue, [0; 4]).await;
+    };
+    let worker = stack.client_queue("orders.fifo").worker().concurrency(4).prefetch(2);
+    worker.run(seen.holding_until(&finish), operator).await.unwrap();
+    assert_eq!(seen.bodies().len(), 40);
+}

@@ -36,7 +36,11 @@ def test_a_queue_that_is_its_own_dead_letter_queue_keeps_its_messages(tenant, sq
 
 def test_the_default_reuse_period_shows_only_with_a_key(queue):
     reuse = "KmsDataKeyReusePeriodSeconds"
-    for given, shown in [({reuse: "600"}, "600"), ({reuse: "300"}, None), ({reuse: "300", "KmsMasterKeyId": "k"}, "300")]:
+    for given, shown in [
+        ({reuse: "600"}, "600"),
+        ({reuse: "300"}, None),
+        ({reuse: "300", "KmsMasterKeyId": "k"}, "300"),
+    ]:
         queue.configure(**given)
         assert queue.attributes().get(reuse) == shown
     queue.configure(KmsMasterKeyId="")

@@ -32,6 +32,16 @@ impl Holding {
         self.leases.len()
     }
 
+    /// How many wait for another of their FIFO group.
+    pub fn count_behind_others(&self) -> usize {
+        let mut lines = HashSet::new();
+        self.leases
+            .values()
+            .flat_map(|lease| &lease.line)
+            .filter(|line| !lines.insert(*line))
+            .count()
+    }
+
     pub fn add(&mut self, message: Message, is_fifo: bool, ends_at: Instant) {
         self.last_ticket += 1;
         let (receipt, line) =

@@ -5,11 +5,16 @@ mod holding;
 mod settlement;
 mod shift;
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
+
+use tokio::time::sleep;
+use tracing::warn;
 
 pub use self::failure::Failure;
 use self::shift::Shift;
-use crate::{Message, Queue, Result};
+use crate::{Error, Message, Queue, Result, retry};
+
+const LEASE_IF_THE_QUEUE_HAS_NONE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone)]
 #[must_use]
@@ -37,7 +42,7 @@ impl Worker {
     }
 
     /// How long a message stays hidden if this process dies. By default it is the queue's visibility
-    /// timeout, or 30 seconds if that is 0.
+    /// timeout as the worker starts, or 30 seconds if that is 0.
     pub fn lease(self, length: Duration) -> Self {
         Self { lease: Some(length.max(Duration::from_secs(1))), ..self }
     }
@@ -52,6 +57,31 @@ impl Worker {
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        Shift::new(&self).run(handler, stop).await
+        let mut stop = pin!(stop);
+        let lease = tokio::select! {
+            lease = self.choose_lease() => lease?,
+            _ = &mut stop => return Ok(()),
+        };
+        Shift::new(&self, lease).run(handler, stop).await
+    }
+
+    async fn choose_lease(&self) -> Result<Duration> {
+        if let Some(lease) = self.lease {
+            return Ok(lease);
+        }
+        let mut failures = 0;
+        let queue = loop {
+            match self.queue.describe().await {
+                Err(error @ Error::Unsure(_)) => {
+                    warn!(queue = self.queue.name(), %error, "cannot read the queue")
+                }
+                outcome => break outcome?,
+            }
+            failures += 1;
+            sleep(retry::pause_after(failures)).await;
+        };
+        let seconds =
+            queue["attributes"]["visibilityTimeoutSeconds"].as_u64().filter(|seconds| *seconds > 0);
+        Ok(seconds.map_or(LEASE_IF_THE_QUEUE_HAS_NONE, Duration::from_secs))
     }
 }

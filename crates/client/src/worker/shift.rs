@@ -28,7 +28,6 @@ use crate::{Error, Message, Receive, Received, Result, retry};
 
 /// Shorter than the idle timeout of common proxies.
 const LONG_POLL: Duration = Duration::from_secs(20);
-const LEASE_IF_THE_QUEUE_HAS_NONE: Duration = Duration::from_secs(30);
 const LONGEST_BETWEEN_REVIEWS: Duration = Duration::from_secs(5);
 
 /// One that has ended, with its message's id.
@@ -60,8 +59,6 @@ pub struct Shift<'a> {
     /// How many messages `calls` are settling, and how many of those they are deleting.
     settling: usize,
     deleting: usize,
-    /// What receives ask for, and what the last one got.
-    wanted_lease: Option<Duration>,
     lease: Duration,
     review_at: Instant,
     /// Set once it is stopping.
@@ -69,7 +66,7 @@ pub struct Shift<'a> {
 }
 
 impl<'a> Shift<'a> {
-    pub fn new(worker: &'a Worker) -> Self {
+    pub fn new(worker: &'a Worker, lease: Duration) -> Self {
         Self {
             worker,
             holding: Holding::default(),
@@ -81,8 +78,7 @@ impl<'a> Shift<'a> {
             calls: FuturesUnordered::new(),
             settling: 0,
             deleting: 0,
-            wanted_lease: worker.lease,
-            lease: LEASE_IF_THE_QUEUE_HAS_NONE,
+            lease,
             review_at: Instant::now(),
             outcome: None,
         }
@@ -166,10 +162,18 @@ impl<'a> Shift<'a> {
 
     fn receive_more(&mut self) {
         let Worker { queue, concurrency, prefetch, .. } = self.worker;
-        let room = concurrency
+        if self.receiving.is_some() {
+            return;
+        }
+        let mut room = concurrency
             .saturating_add(*prefetch)
             .saturating_sub(self.holding.len() + self.settling);
-        if self.receiving.is_some() || room == 0 {
+        // A receive takes all that it can from one FIFO group, and only the first of those can begin.
+        if queue.is_fifo() {
+            room = room
+                .min(prefetch.saturating_sub(self.holding.count_behind_others()).saturating_add(1));
+        }
+        if room == 0 {
             return;
         }
         let is_long = !self.may_have_more;
@@ -177,7 +181,7 @@ impl<'a> Shift<'a> {
         let request = Receive {
             max_messages: room.min(BATCH_ITEMS),
             wait: if is_long { LONG_POLL } else { Duration::ZERO },
-            visibility_timeout: self.wanted_lease,
+            visibility_timeout: Some(self.lease),
             delete: self.done.drain(..deletes).collect(),
         };
         let pause =
@@ -192,7 +196,7 @@ impl<'a> Shift<'a> {
 
     fn take_reply(&mut self, request: Receive, reply: Result<Received>) {
         (self.receiving, self.may_have_more) = (None, false);
-        let Received { messages, visibility_timeout, deleted } = match reply {
+        let Received { messages, deleted } = match reply {
             Ok(received) => received,
             Err(error) => {
                 self.done.extend(request.delete);
@@ -202,20 +206,9 @@ impl<'a> Shift<'a> {
         };
         (self.may_have_more, self.failed_receives) = (messages.len() == request.max_messages, 0);
         self.warn_of_refusals(deleted);
-        if messages.is_empty() {
-            return;
-        }
-        let now = Instant::now();
-        if visibility_timeout.is_zero() {
-            self.wanted_lease = Some(LEASE_IF_THE_QUEUE_HAS_NONE);
-            let receipts =
-                Vec::from_iter(messages.into_iter().map(|message| message.receipt_handle));
-            return self.settle(Settlement::Release, &receipts);
-        }
-        self.lease = visibility_timeout;
-        self.review_at = self.review_at.min(self.next_review());
+        let ends_at = Instant::now() + self.lease;
         for message in messages {
-            self.holding.add(message, self.worker.queue.is_fifo(), now + self.lease);
+            self.holding.add(message, self.worker.queue.is_fifo(), ends_at);
         }
     }
 
@@ -248,14 +241,10 @@ impl<'a> Shift<'a> {
         }
     }
 
-    fn next_review(&self) -> Instant {
-        Instant::now() + LONGEST_BETWEEN_REVIEWS.min(self.lease / 6)
-    }
-
     /// A lease is extended with about half of it left, and at each review after that until it is.
     fn extend_leases(&mut self) {
         let (queue, lease, now) = (&self.worker.queue, self.lease, Instant::now());
-        self.review_at = self.next_review();
+        self.review_at = now + LONGEST_BETWEEN_REVIEWS.min(lease / 6);
         for due in self.holding.ending_before(now + lease * 2 / 3).chunks(BATCH_ITEMS) {
             let (tickets, receipts): (_, Vec<_>) = due.iter().cloned().unzip();
             self.calls.push(Box::pin(async move {
@@ -303,7 +292,9 @@ impl<'a> Shift<'a> {
     }
 
     fn warn_of_refusals(&self, outcomes: Vec<Result<()>>) {
-        for error in outcomes.into_iter().filter_map(Result::err) {
+        // A message that is gone needs nothing more, as when a first attempt got through after all.
+        let refusals = outcomes.into_iter().filter_map(Result::err);
+        for error in refusals.filter(|error| !error.is("message_not_found")) {
             warn!(queue = self.worker.queue.name(), %error, "a message was no longer this worker's");
         }
     }

@@ -18,7 +18,7 @@ use super::{
 const STATES: [&str; 4] = ["ready", "delayed", "inFlight", "dead"];
 
 pub async fn describe(client: &Client, queue: &QueueName) -> Result<Value> {
-    Ok(client.get(client.url("api/v1/queues/{}", &[queue.as_str()])).await?)
+    Ok(client.queue(queue.as_str())?.describe().await?)
 }
 
 /// Follows the pages of a peek.

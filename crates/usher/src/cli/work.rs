@@ -15,10 +15,14 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use futures_util::{FutureExt, StreamExt};
-use rustix::process::Signal;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::Signal,
+};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::{ChildStderr, Command},
+    sync::watch,
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
@@ -35,6 +39,8 @@ use super::{
 };
 use crate::logging::{self, LogFormat};
 
+/// What a shell makes of SIGPIPE.
+const BROKEN_PIPE: u8 = 141;
 const ATTRIBUTE_PREFIX: &str = "USHER_ATTRIBUTE_";
 /// Whatever the command has left in the background may hold its standard error open.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(200);
@@ -71,7 +77,7 @@ struct Runner {
     options: Work,
     stop: CancellationToken,
     kill: CancellationToken,
-    /// Set if the command cannot be run at all.
+    /// Set if no command can succeed.
     exit_status: OnceLock<u8>,
 }
 
@@ -132,9 +138,14 @@ impl Runner {
                 return Err(Failure::NotBegun);
             }
         };
-        let mut last_output = VecDeque::new();
-        let status = self.see_out(&mut command, message.body, &mut last_output).await?;
+        let (status, last_output) = self.see_out(&mut command, message.body).await?;
         command.let_go().await;
+        // As when the command cannot be run.
+        if !status.success() && is_output_closed() {
+            self.exit_status.get_or_init(|| BROKEN_PIPE);
+            self.stop.cancel();
+            return Err(Failure::NotBegun);
+        }
 
         let is_final = |code: &NonZero<u8>| status.code() == Some(code.get().into());
         match status.success() {
@@ -178,42 +189,52 @@ impl Runner {
         Ok(command)
     }
 
-    /// Feeds the command and reads its standard error until it ends.
+    /// Feeds the command until it ends. Also gives the end of its standard error.
     async fn see_out(
         &self,
         command: &mut Guarded,
         body: String,
-        last_output: &mut VecDeque<u8>,
-    ) -> io::Result<ExitStatus> {
+    ) -> io::Result<(ExitStatus, VecDeque<u8>)> {
         let (mut input, errors) = command.take_pipes().ok_or(io::ErrorKind::BrokenPipe)?;
         // A command need not read its input.
         let mut feeding = pin!(async move { drop(input.write_all(body.as_bytes()).await) }.fuse());
-        let mut reading = pin!(pass_on(errors, last_output).fuse());
-        let (mut kill, mut is_read) = (pin!(self.kill.cancelled().fuse()), false);
+        let (keeper, last_output) = watch::channel(VecDeque::new());
+        let reading = tokio::spawn(pass_on(errors, keeper));
+        let mut kill = pin!(self.kill.cancelled().fuse());
         let status = loop {
             tokio::select! {
                 status = command.wait() => break status?,
                 () = &mut feeding => {}
-                () = &mut reading => is_read = true,
                 () = &mut kill => command.signal(Signal::KILL),
             }
         };
-        if !is_read {
+        if !status.success() {
             let _ = timeout(LAST_OUTPUT_WAIT, reading).await;
         }
-        Ok(status)
+        Ok((status, last_output.borrow().clone()))
     }
 }
 
-/// Copies a command's standard error to this process's, and keeps the end of it.
-async fn pass_on(mut errors: ChildStderr, end: &mut VecDeque<u8>) {
+/// Copies a command's standard error to this process's, for as long as anything has it open, and keeps
+/// the end of it.
+async fn pass_on(mut errors: ChildStderr, keeper: watch::Sender<VecDeque<u8>>) {
     let (mut buffer, mut output) = (vec![0; 2 * REASON_BYTES], tokio::io::stderr());
     while let Ok(length @ 1..) = errors.read(&mut buffer).await {
-        end.extend(&buffer[..length]);
-        end.drain(..end.len().saturating_sub(2 * REASON_BYTES));
+        keeper.send_modify(|end| {
+            end.extend(&buffer[..length]);
+            end.drain(..end.len().saturating_sub(2 * REASON_BYTES));
+        });
         let _ = output.write_all(&buffer[..length]).await;
         let _ = output.flush().await;
     }
+}
+
+/// Whether standard output, which commands share, is a pipe that has lost its reader.
+fn is_output_closed() -> bool {
+    let output = io::stdout();
+    let mut state = [PollFd::new(&output, PollFlags::empty())];
+    poll(&mut state, Some(&Timespec::default())).is_ok()
+        && state[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 fn reason(status: ExitStatus, last_output: VecDeque<u8>) -> String {
