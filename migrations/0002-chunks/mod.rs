@@ -11,7 +11,7 @@ use std::{
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
-use usher_domain::{Result, tenants::TenantId};
+use usher_domain::{Result, policy::Denials, queues::QueueSettings, tenants::TenantId};
 use uuid::Uuid;
 
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
         bookkeeping::Counts,
         chunk::{Capacity, Chunk, split_address},
         layout::pack_all,
+        settings,
     },
     keys::{self, Kind},
     redis::{
@@ -60,6 +61,7 @@ pub async fn run(redis: &Connection) -> Result<()> {
     let (converted_queues, messages) = (AtomicU64::new(0), AtomicU64::new(0));
     let work = async {
         for_each(&queues, OldQueue::fence).await?;
+        for_each(&queues, OldQueue::review_policy).await?;
         for_each(&queues, async |queue| {
             while let Some(count) = queue.convert_some().await? {
                 messages.fetch_add(count, Relaxed);
@@ -94,6 +96,7 @@ pub async fn run_on_straggler(redis: &Connection, tenant: &TenantId, name: &str)
     if !queue.fence().await? {
         return Ok(false);
     }
+    queue.review_policy().await?;
     while queue.convert_some().await?.is_some() {}
     queue.run(script!("clean.lua"), Vec::new()).await?;
     tracing::warn!(%tenant, queue = name, "migrated a queue that an older server had made");
@@ -147,6 +150,26 @@ impl OldQueue<'_> {
     async fn fence(&self) -> Result<bool> {
         let no_counts = binary(&pack_all([&Counts::default()]));
         self.run(script!("fence.lua"), vec![no_counts]).await?.flag()
+    }
+
+    /// Format 1 stored any `Deny`, and enforced none.
+    async fn review_policy(&self) -> Result<()> {
+        let meta = Kind::Queue.key(&self.tenant, &self.name, "meta");
+        let Some(stored) = self.redis.call("HGET", &[&meta, "settings"]).await?.present() else {
+            return Ok(());
+        };
+        let denials = Denials::of(&settings::decode::<QueueSettings>(&stored.bytes()?)?.sqs.inert);
+        if denials.demand_tls() {
+            let script = script!("../../crates/storage/src/tenants/lua/note_tls_demand.lua");
+            self.redis.run(script, keys::tenant(&self.tenant), Vec::new()).await?;
+        }
+        if denials.has_others {
+            tracing::warn!(
+                tenant = %self.tenant, queue = self.name,
+                "this queue's Policy has a Deny that is not enforced; use keys that are limited to queues instead"
+            );
+        }
+        Ok(())
     }
 
     /// Returns how many messages this server converted, or `None` once the queue is done.

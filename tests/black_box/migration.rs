@@ -165,7 +165,22 @@ async fn the_security_that_a_queue_had_asked_for_begins_to_apply() {
     wishes
         .iter()
         .for_each(|(name, attribute, value, _)| add_to(&redis, name, &["ask", attribute, value]));
-    let server = launch(&redis).start().await;
+    let tls = json!({"Bool": {"aws:SecureTransport": "false"}});
+    for (name, condition) in [("failures", tls), ("arrived", Value::Null)] {
+        let deny =
+            json!({"Effect": "Deny", "Principal": "*", "Action": "sqs:*", "Condition": condition});
+        add_to(&redis, name, &["ask", "Policy", &json!({"Statement": [deny]}).to_string()]);
+    }
+    let mut server = launch(&redis).start().await;
+    let refusal = queue(&server, "failures").post("/messages", json!({"messageBody": "x"})).await;
+    refusal.expect_problem(403, "tls_required");
+    queue(&server, "arrived").send("x").await;
+    server.stop().await;
+    server.start_again().await;
+    let log = server.output();
+    let warnings =
+        Vec::from_iter(log.lines().filter(|line| line.contains("Deny that is not enforced")));
+    assert!(matches!(warnings[..], [line] if line.contains("arrived")), "{log}");
 
     for (name, _, _, is_encrypted) in wishes {
         let queue = queue(&server, name);

@@ -13,6 +13,7 @@ pub enum ErrorKind {
     Unauthorized,
     TenantInactive,
     MissingScope,
+    TlsRequired,
     RouteNotFound,
     MethodNotAllowed,
     TenantNotFound,

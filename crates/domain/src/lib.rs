@@ -4,6 +4,7 @@ mod any_case;
 mod error;
 pub mod limits;
 pub mod locks;
+pub mod policy;
 pub mod queues;
 pub mod rooms;
 pub mod tenants;

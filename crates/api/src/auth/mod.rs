@@ -5,6 +5,7 @@ mod api_key;
 mod grant;
 mod keyring;
 mod known_keys;
+pub mod transport;
 
 use std::{
     future::{Ready, ready},
@@ -197,6 +198,9 @@ impl<P: Permit> Caller<P> {
         let key_id = state.keyring.authenticate(presented).await?;
         let (grant, tenant) = state.keyring.grant::<P>(key_id, &request).await?;
         request.extensions_mut().insert(tenant.id().clone());
+        if transport::may_need_tls(&tenant, &request, &state).await? {
+            Box::pin(transport::admit_rest_call(&tenant, &request)).await?;
+        }
         Ok(Self { tenant, request, grant, state, permit: PhantomData })
     }
 }

@@ -136,7 +136,7 @@ impl From<Error> for Fault {
             K::MoveTaskNotFound => Code::ResourceNotFound,
             K::LimitReached => Code::OverLimit,
             K::RateLimited | K::QuotaExceeded => Code::RequestThrottled,
-            K::MissingScope => Code::AccessDenied,
+            K::MissingScope | K::TlsRequired => Code::AccessDenied,
             K::Unauthorized | K::TenantInactive | K::TenantNotFound => Code::InvalidClientTokenId,
             K::Unavailable | K::StoreFull | K::SpillUnavailable | K::Overloaded => {
                 Code::ServiceUnavailable

@@ -31,7 +31,7 @@ use self::{
 };
 use crate::{
     State,
-    auth::{Grant, Permit, audit_caller},
+    auth::{Grant, Permit, audit_caller, transport::may_need_tls},
     http::{FREE_BYTES, RequestId, declared_length, read_bytes},
     metrics::AwsAction,
 };
@@ -183,10 +183,14 @@ impl Call {
         Code::InvalidAction.because(format!("The action {action} is not valid for this endpoint."))
     }
 
-    async fn caller<P: Permit>(&self) -> usher_domain::Result<Caller<'_>> {
+    async fn caller<P: Permit>(&self) -> AwsResult<Caller<'_>> {
         let (grant, tenant) =
             self.state.keyring.grant::<P>(self.key_id.clone(), &self.request).await?;
-        Ok(Caller { call: self, grant, tenant })
+        let caller = Caller { call: self, grant, tenant };
+        if may_need_tls(&caller.tenant, &self.request, &self.state).await? {
+            Box::pin(policy::admit_without_tls(&caller)).await?;
+        }
+        Ok(caller)
     }
 
     async fn run<P: Permit, I: DeserializeOwned, O: Serialize>(

@@ -1,14 +1,60 @@
-//! Edits to a `Policy` attribute, which is kept for tools that read it back and grants nothing.
+//! A `Policy` attribute. It grants nothing, and the only `Deny` that it may have is one that demands TLS.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
-use usher_domain::tenants::TenantId;
+pub use usher_domain::policy::POLICY;
+use usher_domain::{
+    policy::Denials,
+    queues::QueueArn,
+    tenants::TenantId,
+    topics::{Destination, TopicArn},
+};
 
 use super::{
+    Caller,
     fault::{AwsResult, Code, Fault},
     parameters::is_identifier,
 };
+use crate::auth::transport::policy_action;
 
-pub const POLICY: &str = "Policy";
+/// What is wrong with a policy that is being set, as the rest of a sentence that begins with it.
+pub fn flaw_in(policy: &str) -> Option<&'static str> {
+    Denials::parse(policy).has_others.then_some(
+        "has a Deny that Usher cannot enforce; the only one that it does is on aws:SecureTransport being false, \
+         for every principal. To keep a caller away, give it a key that is limited to other queues and topics",
+    )
+}
+
+/// The parameters by which calls name a queue or a topic.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Subject {
+    queue_url: Option<String>,
+    source_arn: Option<String>,
+    topic_arn: Option<String>,
+    target_arn: Option<String>,
+    resource_arn: Option<String>,
+}
+
+/// A name that is wrong, or another tenant's, is left to the operation.
+pub async fn admit_without_tls(caller: &Caller<'_>) -> AwsResult<()> {
+    let Some(action) = policy_action(&caller.call.input.action) else { return Ok(()) };
+    let Subject { queue_url, source_arn, topic_arn, target_arn, resource_arn } =
+        caller.call.input.parameters()?;
+    let own = caller.tenant.id();
+    let by_url = caller.queue(queue_url.as_deref()).ok().map(|queue| queue.name().clone());
+    let by_arn =
+        source_arn.and_then(|arn| arn.parse::<QueueArn>().ok()).filter(|arn| arn.account == *own);
+    let queues = by_url.into_iter().chain(by_arn.map(|arn| arn.queue)).map(Destination::Queue);
+    let topics = [topic_arn, target_arn, resource_arn]
+        .into_iter()
+        .filter_map(|arn| arn?.parse::<TopicArn>().ok());
+    let topics = topics.filter(|arn| arn.account == *own).map(|arn| Destination::Topic(arn.topic));
+    for subject in queues.chain(topics) {
+        caller.tenant.admit_without_tls(&subject, &[action]).await?;
+    }
+    Ok(())
+}
 
 /// What `AddPermission` adds. The actions have their service's prefix.
 pub fn permission(

@@ -126,7 +126,7 @@ fn add_credential_and_errors(operation: &mut Operation, path: &str) {
         (
             "403",
             scheme == "apiKey",
-            "`missing_scope`, also for a queue or topic out of the key's reach, or `tenant_inactive`.",
+            "`missing_scope`, also for a queue or topic out of the key's reach; `tenant_inactive`; or `tls_required`.",
         ),
         ("404", path.contains('{'), "What the path names does not exist."),
         ("413", operation.request_body.is_some(), "`request_too_large` or `message_too_large`."),

@@ -46,6 +46,17 @@ impl<'a> Peer<'a> {
         }
     }
 
+    /// Unlike `is_https`, this believes nothing that the caller could have written.
+    pub fn used_tls(&self) -> bool {
+        if self.forwarded("x-forwarded-proto").is_none() {
+            return self.request.app_config().secure();
+        }
+        // A proxy that appends to the header leaves the caller's own word in it.
+        let headers = self.request.headers().get_all("x-forwarded-proto");
+        let mut schemes = headers.flat_map(|value| value.to_str().unwrap_or_default().split(','));
+        schemes.all(|scheme| scheme.trim().eq_ignore_ascii_case("https"))
+    }
+
     /// The scheme and host in the caller's address bar.
     pub fn origin(&self) -> String {
         format!("{}://{}", if self.is_https() { "https" } else { "http" }, self.host())

@@ -25,6 +25,7 @@ fn status_and_code(kind: ErrorKind) -> (StatusCode, &'static str) {
         K::Unauthorized => (S::UNAUTHORIZED, "unauthorized"),
         K::TenantInactive => (S::FORBIDDEN, "tenant_inactive"),
         K::MissingScope => (S::FORBIDDEN, "missing_scope"),
+        K::TlsRequired => (S::FORBIDDEN, "tls_required"),
         K::NotAdmitted => (S::FORBIDDEN, "not_admitted"),
         K::InvalidLink => (S::FORBIDDEN, "invalid_link"),
         K::RouteNotFound => (S::NOT_FOUND, "route_not_found"),

@@ -1,5 +1,7 @@
 //! A step of a pipeline: one message is deleted, and its results are sent, or neither.
 
+use std::collections::BTreeSet;
+
 use actix_web::web::Json;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -21,7 +23,7 @@ use super::{
     send::{BATCH_REQUEST_BYTES, SendMessage, check_total_size},
 };
 use crate::{
-    auth::{Caller, may},
+    auth::{Caller, may, transport::may_need_tls},
     http::{ApiResult, Body, Quiet},
 };
 
@@ -113,6 +115,11 @@ pub async fn complete_message(
     let results: Vec<_> = send.into_iter().enumerate().map(split).collect::<Result<_>>()?;
     check_total_size(results.iter().map(|(_, message)| message))
         .map_err(|error| error.at("send"))?;
+    if may_need_tls(&caller.tenant, &caller.request, &caller.state).await? {
+        for target in BTreeSet::from_iter(results.iter().map(|(target, _)| target)) {
+            caller.tenant.admit_without_tls(target, &["SendMessage", "Publish"]).await?;
+        }
+    }
     let ids = queue.complete(&receipt_handle, results).await?;
     Ok(Json(Completed {
         results: ids.into_iter().map(|message_id| CompletionResult { message_id }).collect(),

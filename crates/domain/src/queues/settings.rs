@@ -90,7 +90,7 @@ pub struct SqsSettings {
     /// receive, so a consumer that finishes late can still delete it.
     pub dead_letters_on_receive: bool,
     pub redrive_allow_policy: Option<RedriveAllowPolicy>,
-    /// Attributes that are read back but change nothing, such as `Policy`, by their SQS names.
+    /// Attributes that are stored as they were given, such as `Policy`, by their SQS names.
     pub inert: BTreeMap<String, String>,
     pub tags: BTreeMap<String, String>,
 }

@@ -112,7 +112,7 @@ pub struct SnsSettings {
     pub deduplicate_per_group: bool,
     /// The envelope's `SignatureVersion`, if one was set.
     pub signature_version: Option<u8>,
-    /// Attributes that are read back but change nothing, such as `Policy`, by their SNS names.
+    /// Attributes that are stored as they were given, such as `Policy`, by their SNS names.
     pub inert: BTreeMap<String, String>,
     pub tags: BTreeMap<String, String>,
 }

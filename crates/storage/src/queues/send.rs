@@ -7,6 +7,7 @@ use quick_cache::sync::Cache;
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::DelaySeconds,
+    policy::Denials,
     queues::{BatchNumber, NewMessage, QueueSettings, Sent, Timing},
 };
 
@@ -27,6 +28,7 @@ const REMEMBERED_QUEUES: usize = 20_000;
 
 pub struct Known {
     pub settings: QueueSettings,
+    pub denials: Denials,
     pub revision: Token,
 }
 
@@ -171,10 +173,11 @@ impl QueueStore {
     pub(crate) async fn learn_settings(&self) -> Result<Arc<Known>> {
         let (queue, revision) = self.describe_revision().await?;
         let mut settings = queue.settings;
+        let denials = Denials::of(&settings.sqs.inert);
         // Sending needs none of these, and they can be large.
         settings.sqs.inert.clear();
         settings.sqs.tags.clear();
-        let known = Arc::new(Known { settings, revision });
+        let known = Arc::new(Known { settings, denials, revision });
         self.shared().known_settings.0.insert(self.address(), known.clone());
         Ok(known)
     }

@@ -9,6 +9,7 @@ mod quota;
 mod remembered;
 mod removal;
 mod replies;
+mod transport;
 
 use std::collections::BTreeMap;
 
@@ -52,6 +53,8 @@ struct Profile {
     key_bytes: u64,
     /// Whether it has ever had a data key.
     encrypts: bool,
+    /// Whether any of its policies has ever demanded TLS.
+    demands_tls: bool,
 }
 
 fn name_taken(name: &Label) -> Error {
@@ -142,7 +145,8 @@ impl TenantStore {
         let limits: LimitChanges =
             serde_json::from_value(limits.into()).map_err(|_| unexpected("a tenant's limits"))?;
         let key_bytes = fields.remove("key_bytes").map_or(Ok(0), Reply::int)?;
-        let encrypts = fields.contains_key("encrypts");
+        let [encrypts, demands_tls] =
+            ["encrypts", "demands_tls"].map(|name| fields.contains_key(name));
         let mut field = |name| fields.remove(name).ok_or_else(|| unexpected("a tenant"));
         let tenant = Tenant {
             tenant_id: self.id.clone(),
@@ -152,7 +156,7 @@ impl TenantStore {
             is_active: field("active")?.flag()?,
             limits: limits.over_defaults(),
         };
-        Ok(Some(Profile { tenant, key_bytes, encrypts }))
+        Ok(Some(Profile { tenant, key_bytes, encrypts, demands_tls }))
     }
 
     pub async fn change(&self, changes: &TenantChanges) -> Result<Tenant> {

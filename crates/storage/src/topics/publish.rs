@@ -7,6 +7,7 @@ use bytes::Bytes;
 use quick_cache::sync::Cache;
 use usher_domain::{
     Error, ErrorKind, Result,
+    policy::Denials,
     queues::{Sent, SequenceNumber},
     topics::{Publication, TopicSettings},
 };
@@ -49,6 +50,7 @@ pub struct KnownTopic {
     log: Log,
     revision: Token,
     pub settings: TopicSettings,
+    pub denials: Denials,
 }
 
 pub struct KnownTopics(Cache<String, Arc<KnownTopic>>);
@@ -160,10 +162,11 @@ impl TopicStore {
 
     async fn learn_settings(&self) -> Result<Arc<KnownTopic>> {
         let (log, revision, mut settings) = self.read_settings().await?;
+        let denials = Denials::of(&settings.sns.inert);
         // Publishing needs none of these, and they can be large.
         settings.sns.inert.clear();
         settings.sns.tags.clear();
-        let known = Arc::new(KnownTopic { log, revision, settings });
+        let known = Arc::new(KnownTopic { log, revision, settings, denials });
         self.tenant.store.0.topics.known_topics.0.insert(self.address(), known.clone());
         Ok(known)
     }

@@ -11,7 +11,7 @@ use crate::aws::{
     Caller,
     fault::AwsResult,
     parameters::{Attributes, KMS_KEY, true_of},
-    policy::POLICY,
+    policy::{self, POLICY},
 };
 
 pub const FIFO: &str = "FifoTopic";
@@ -160,7 +160,11 @@ pub fn apply(
         "DisplayName" if value.chars().count() > DISPLAY_NAME_CHARS => {
             return refuse(&format!("may be {DISPLAY_NAME_CHARS} characters"));
         }
-        POLICY | DELIVERY_POLICY | "ArchivePolicy" => keep(sns, name, document(name, value)?),
+        POLICY => match policy::flaw_in(document(name, value)?) {
+            Some(flaw) => return refuse(flaw),
+            None => keep(sns, name, document(name, value)?),
+        },
+        DELIVERY_POLICY | "ArchivePolicy" => keep(sns, name, document(name, value)?),
         _ if value.len() > DOCUMENT_BYTES => {
             return refuse(&format!("may be {DOCUMENT_BYTES} bytes"));
         }

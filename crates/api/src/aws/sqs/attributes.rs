@@ -16,7 +16,7 @@ use crate::aws::{
     Caller,
     fault::{AwsResult, Code, Fault},
     parameters::{Attributes, KMS_KEY, read_policy, true_of},
-    policy::POLICY,
+    policy::{self, POLICY},
     wire::Number,
 };
 
@@ -176,7 +176,11 @@ fn apply_one(queue: &QueueName, settings: &mut QueueSettings, given: &Given<'_>)
         POLICY | KMS_KEY if given.value.len() > sqs::DOCUMENT_BYTES => {
             return Err(given.invalid("is too long"));
         }
-        POLICY | KMS_KEY => _ = store(given.value.to_owned()),
+        POLICY => match policy::flaw_in(given.value) {
+            Some(flaw) => return Err(given.invalid(flaw)),
+            None => _ = store(given.value.to_owned()),
+        },
+        KMS_KEY => _ = store(given.value.to_owned()),
         KMS_REUSE => _ = store(given.number(sqs::KMS_REUSE_SECONDS)?.to_string()),
         MANAGED_SSE => {}
 
