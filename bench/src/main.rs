@@ -41,6 +41,10 @@ enum Suite {
     Parked,
     /// One topic into ten queues, beside RabbitMQ and NATS; a publish to many; and a pipeline's step
     Topics,
+    /// Single sends and a one-message handler, through the Rust client
+    Client,
+    /// An encrypted queue beside a plain one
+    Encryption,
     /// Hand-overs of one lock, beside etcd
     Locks,
     /// Life cycles when each fsync takes 2 ms longer, beside RabbitMQ
@@ -115,6 +119,8 @@ impl Bench {
                 Suite::Shapes => suites::shapes::run(self, report).await?,
                 Suite::Parked => suites::parked::run(self, report).await?,
                 Suite::Topics => suites::topics::run(self, report).await?,
+                Suite::Client => suites::client::run(self).await?,
+                Suite::Encryption => suites::encryption::run(self, report).await?,
                 Suite::Locks => suites::locks::run(self, report).await?,
                 Suite::SlowDisk => suites::peers::slow_disk(self).await?,
                 Suite::Backlog => suites::backlog::run(self, report).await?,

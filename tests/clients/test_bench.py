@@ -40,6 +40,8 @@ def test_the_usual_suites_print_rates_and_targets_and_draw_a_chart(tmp_path):
     ("suite", "row"),
     [
         ("topics", "A publish"),
+        ("client", "The client"),
+        ("encryption", "Encrypted"),
         ("purge", "Delete"),
         ("neighbours", "Is quiet"),
         ("rooms", "A visitor"),

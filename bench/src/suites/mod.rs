@@ -1,6 +1,8 @@
 //! What is compared with what.
 
 pub mod backlog;
+pub mod client;
+pub mod encryption;
 pub mod locks;
 pub mod neighbours;
 pub mod parked;

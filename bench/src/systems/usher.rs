@@ -23,6 +23,7 @@ pub struct Usher {
 pub struct Tenant {
     pub id: String,
     pub target: Target,
+    pub api_key: String,
     pub sqs: Credentials,
 }
 
@@ -105,7 +106,8 @@ impl Usher {
         let request = json!({"name": name, "limits": limits}).to_string();
         let Created { tenant_id, api_key, sqs } =
             self.admin().connect().await?.post("/admin/tenants", &request).await?;
-        Ok(Tenant { id: tenant_id, target: self.target(format!("X-API-Key: {api_key}\r\n")), sqs })
+        let target = self.target(format!("X-API-Key: {api_key}\r\n"));
+        Ok(Tenant { id: tenant_id, target, api_key, sqs })
     }
 
     /// The connections are spread evenly over `queues`.
