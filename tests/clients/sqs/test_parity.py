@@ -8,6 +8,7 @@ from aws import INVALID, NO_QUEUE, SPEAKS_QUERY, Queue, bodies, client_for, refu
 
 def test_null_in_a_policy_means_absent(sqs, queue):
     closed = Queue(sqs, "closed", RedriveAllowPolicy='{"redrivePermission": "denyAll", "sourceQueueArns": null}')
+    assert json.loads(closed.attributes()["RedriveAllowPolicy"])["sourceQueueArns"] is None
     with refused(INVALID, saying="RedriveAllowPolicy"):
         queue.configure(RedrivePolicy=closed.redrive_policy())
     with refused(INVALID):

@@ -20,13 +20,13 @@ use crate::aws::{
     wire::Number,
 };
 
+const ALLOW_POLICY: &str = "RedriveAllowPolicy";
 const KMS_REUSE: &str = "KmsDataKeyReusePeriodSeconds";
 /// It is shown only with a key.
 const DEFAULT_KMS_REUSE: &str = "300";
 const MANAGED_SSE: &str = "SqsManagedSseEnabled";
 const THROUGHPUT_LIMIT: &str = "FifoThroughputLimit";
-const SHOWN_ONLY_WHEN_SET: [&str; 5] =
-    [POLICY, "RedrivePolicy", "RedriveAllowPolicy", KMS_KEY, KMS_REUSE];
+const SHOWN_ONLY_WHEN_SET: [&str; 5] = [POLICY, "RedrivePolicy", ALLOW_POLICY, KMS_KEY, KMS_REUSE];
 
 pub fn defaults_for(name: &QueueName) -> QueueSettings {
     let mut settings = QueueSettings::defaults_for(name);
@@ -74,7 +74,7 @@ pub fn show(caller: &Caller<'_>, queue: &Queue) -> Attributes {
     shown.extend(has_kms_key.then(|| (KMS_REUSE, DEFAULT_KMS_REUSE.to_owned())));
     shown.extend(show_redrive_policy(caller, attributes).map(|policy| ("RedrivePolicy", policy)));
     let allow_policy = extra.redrive_allow_policy.as_ref();
-    shown.extend(allow_policy.map(|policy| ("RedriveAllowPolicy", json!(policy).to_string())));
+    shown.extend(allow_policy.map(|policy| (ALLOW_POLICY, json!(policy).to_string())));
     // What was stored comes last, and so replaces the defaults above.
     shown.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(stored).collect()
 }
@@ -167,7 +167,17 @@ fn apply_one(queue: &QueueName, settings: &mut QueueSettings, given: &Given<'_>)
                 given.redrive_policy()?.unzip();
             extra.dead_letters_on_receive = attributes.dead_letter_target_arn.is_some();
         }
-        "RedriveAllowPolicy" => extra.redrive_allow_policy = given.redrive_allow_policy()?,
+        ALLOW_POLICY => {
+            extra.redrive_allow_policy = given.redrive_allow_policy()?;
+            // Terraform waits until it reads back what it gave, nulls and all.
+            match extra.redrive_allow_policy {
+                Some(_) if given.value.len() > sqs::DOCUMENT_BYTES => {
+                    return Err(given.invalid("is too long"));
+                }
+                Some(_) if given.value.contains("null") => _ = store(given.value.to_owned()),
+                _ => _ = extra.inert.remove(ALLOW_POLICY),
+            }
+        }
         POLICY | KMS_KEY if given.value.is_empty() => _ = extra.inert.remove(given.name),
         POLICY if given.value.trim() == "null" => _ = extra.inert.remove(POLICY),
         POLICY if serde_json::from_str::<Map<String, Value>>(given.value).is_err() => {
