@@ -36,6 +36,13 @@ clients:
     npx openapi-typescript openapi/usher.json --output examples/typescript/usher.d.ts
     npx tsc --project examples/typescript
 
+# Take the example configuration through its life with OpenTofu and the AWS provider
+test-terraform:
+    scripts/tool store python terraform
+    cargo build --locked --workspace --all-targets
+    tofu fmt -check examples/terraform
+    pytest tests/terraform
+
 # Check what is in deploy/ with the programs that would read it
 check-deploy:
     scripts/tool helm promtool docker-compose
@@ -54,12 +61,13 @@ package:
 # Run the black-box tests on Valkey and on a three-shard Cluster, and the model test on S3
 test-stores:
     scripts/with-s3 scripts/test --lib most_messages_are_spilled
-    TEST_STORE=valkey scripts/test --test black_box -- --test-threads 8 --skip ten_thousand_tasks --skip racing_servers
+    TEST_STORE=valkey scripts/test --test black_box -- --test-threads 8 --skip ten_thousand_tasks --skip racing_servers \
+        --skip client::
     @# The modules that are left out choose their own stores, so they would only repeat the first run.
     TEST_STORE=cluster scripts/test --test black_box -- --test-threads 6 \
         --skip counting:: --skip crashes:: --skip damage:: --skip embedded:: --skip migration:: \
         --skip outside_stores:: --skip probes:: --skip replicas:: --skip topologies:: \
-        --skip neighbours::as_ --skip spill::a_ --skip spill::w --skip a_backlog_outgrows
+        --skip client:: --skip encryption::no_file --skip encryption::the_embedded --skip neighbours::as_ --skip spill::a_ --skip spill::w --skip a_backlog_outgrows
 
 # Run the history checker briefly under each fault
 faults *args:
