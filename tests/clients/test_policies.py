@@ -15,7 +15,9 @@ def deny(action="*", condition=TLS):
 
 
 def rest(tenant, method, path, body=None, **headers):
-    reply = fetch(tenant.server.port, method, "/api/v1" + path, json.dumps(body or {}), {**tenant.rest.headers, **headers})
+    reply = fetch(
+        tenant.server.port, method, "/api/v1" + path, json.dumps(body or {}), {**tenant.rest.headers, **headers}
+    )
     return json.loads(reply.text or "{}").get("code", "ok")
 
 
@@ -78,4 +80,6 @@ def test_only_a_trusted_proxy_can_say_that_tls_was_used(start_server, is_trusted
         return rest(tenant, "POST", "/queues/guarded/messages", {"messageBody": "x"}, Host="usher.invalid", **headers)
 
     assert send(**{"X-Forwarded-Proto": "https"}) == ("ok" if is_trusted else "tls_required")
-    assert {send(), send(**{"X-Forwarded-Proto": "http"}), send(**{"X-Forwarded-Proto": "https, http"})} == {"tls_required"}
+    assert {send(), send(**{"X-Forwarded-Proto": "http"}), send(**{"X-Forwarded-Proto": "https, http"})} == {
+        "tls_required"
+    }
