@@ -82,7 +82,7 @@ def write_spill(server):
 
 
 def write_topics(server, hoarder):
-    """A topic with a spilled backlog, one that is deleted, a failed message, and a result that waits in an outbox."""
+    """A topic with a spilled backlog, one that is deleted, an encrypted message that failed, and a result that waits in an outbox."""
     tenant = Tenant(server, hoarder)
 
     def post(path, **body):
@@ -96,7 +96,7 @@ def write_topics(server, hoarder):
             attributes = {"n": {"type": "Number", "value": str(number)}}
             post(f"/topics/{name}/messages", messageBody=f"{number:>1000}", attributes=attributes)
     tenant.rest("DELETE", "/api/v1/topics/deleted")
-    failing = queue(tenant, "failing", maxDeliveriesPerSecond=0.5, deduplicationWindowSeconds=600)
+    failing = queue(tenant, "failing", encrypted=True, maxDeliveriesPerSecond=0.5, deduplicationWindowSeconds=600)
     failing("/batch", messages=[{"messageBody": "x", "traceparent": TRACE}], producer={"id": "p", "sequence": 1})
     failing("/fail", receiptHandles=[receive(failing)["receiptHandle"]], reason="declined", retry=False)
     step, _ = queue(tenant, "step"), queue(tenant, "next", maxStoredBytes=0)
