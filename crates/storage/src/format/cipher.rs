@@ -3,8 +3,6 @@
 //! Random nonces would wear a key out after 2^32 messages, which is hours at full speed. So each call
 //! derives a key of its own from a random salt, and counts its nonces from zero.
 
-use std::borrow::Cow;
-
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use bytes::{BufMut, BytesMut};
 use usher_domain::{Error, Result};
@@ -98,26 +96,25 @@ pub struct Decryptor {
     cipher: Option<Cipher>,
     /// Neighbours were mostly sent together.
     last: Option<(Salt, LessSafeKey)>,
+    plain: Vec<u8>,
 }
 
 impl Decryptor {
     pub fn new(cipher: Option<Cipher>) -> Self {
-        Self { cipher, last: None }
+        Self { cipher, ..Self::default() }
     }
 
     /// What is not encrypted comes back as it is. `None` if it was changed, or is under another key.
-    pub fn decrypt<'a>(&mut self, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        let Some(rest) = bytes.strip_prefix(&[MARK]) else { return Some(bytes.into()) };
+    pub fn decrypt<'a>(&'a mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let Some(rest) = bytes.strip_prefix(&[MARK]) else { return Some(bytes) };
         let (salt, rest) = rest.split_first_chunk()?;
         let (count, sealed) = rest.split_first_chunk()?;
         let key = match &mut self.last {
             Some((last, key)) if last == salt => key,
             other => &other.insert((*salt, self.cipher.as_ref()?.key_for(salt)?)).1,
         };
-        let mut plain = sealed.to_vec();
-        let length = key.open_in_place(nonce(*count), Aad::empty(), &mut plain).ok()?.len();
-        plain.truncate(length);
-        Some(plain.into())
+        sealed.clone_into(&mut self.plain);
+        key.open_in_place(nonce(*count), Aad::empty(), &mut self.plain).ok().map(|plain| &*plain)
     }
 }
 
@@ -151,10 +148,8 @@ mod tests {
             for at in 1..sealed.len() {
                 let mut changed = sealed.clone();
                 changed[at] ^= 1 << random.random_range(0..8);
-                assert_eq!(
-                    (decryptor.decrypt(&changed), decryptor.decrypt(&sealed[..at])),
-                    (None, None)
-                );
+                assert_eq!(decryptor.decrypt(&changed), None);
+                assert_eq!(decryptor.decrypt(&sealed[..at]), None);
             }
         }
     }

@@ -70,7 +70,7 @@ impl StoredError {
             Self::REASON_DROPPED => "the reason was not kept, because the tenant was full".into(),
             _ if self.reason.is_empty() => "the consumer gave no reason".into(),
             _ => match decryptor.decrypt(&self.reason) {
-                Some(reason) => String::from_utf8_lossy(&reason).into_owned(),
+                Some(reason) => String::from_utf8_lossy(reason).into_owned(),
                 None => "the reason cannot be decrypted".into(),
             },
         }

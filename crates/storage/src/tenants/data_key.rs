@@ -38,8 +38,8 @@ impl KeyWrapper {
     }
 
     pub fn unwrap(&self, wrapped: &[u8]) -> Option<Vec<u8>> {
-        let key = Decryptor::new(Some(self.cipher.clone())).decrypt(wrapped);
-        key.filter(|_| is_encrypted(wrapped)).map(Into::into)
+        let mut decryptor = Decryptor::new(Some(self.cipher.clone()));
+        decryptor.decrypt(wrapped).filter(|_| is_encrypted(wrapped)).map(Into::into)
     }
 }
 
