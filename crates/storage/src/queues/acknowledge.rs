@@ -102,7 +102,7 @@ impl QueueStore {
     ) -> (Verdicts<'_>, Vec<ReceiptRange>) {
         let mut genuine = Vec::new();
         let verdicts = changes.into_iter().map(|(handle, timeout)| {
-            let receipt = Receipt::open(handle, self)?;
+            let (receipt, _) = Receipt::open(handle, self)?;
             let id = receipt.id;
             genuine.push(receipt.presented(dialect, timeout.get() * 1000));
             Ok(id)

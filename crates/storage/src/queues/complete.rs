@@ -125,8 +125,8 @@ impl QueueStore {
         handle: &str,
         results: Vec<(Destination, NewMessage)>,
     ) -> Result<Vec<Uuid>> {
-        let receipt = Receipt::open(handle, self)?.presented(Dialect::Rest, 0);
-        let id = receipt.first;
+        let (receipt, is_encrypted) = Receipt::open(handle, self)?;
+        let (id, receipt) = (receipt.id, receipt.presented(Dialect::Rest, 0));
         let mut by_target: BTreeMap<Destination, Vec<(usize, Publication)>> = BTreeMap::new();
         for (position, (target, message)) in results.into_iter().enumerate() {
             let at = |error: Error| error.at(format_args!("send[{position}]"));
@@ -145,10 +145,8 @@ impl QueueStore {
             Err(error) if error.kind.is_transient() => return Err(error),
             Err(refusal) => (None, Some(refusal)),
             Ok(are_encrypted) => {
-                // Results wait in this queue's outbox, and are likely to repeat what its message said.
-                let is_needed = are_encrypted.contains(&true)
-                    || (!by_target.is_empty()
-                        && self.current_settings().await?.settings.attributes.encrypted);
+                // Results are likely to repeat what the message said.
+                let is_needed = is_encrypted || are_encrypted.contains(&true);
                 let writer = Writer::new([], self.tenant.cipher_if(is_needed).await?)?;
                 (call.departures, call.chunks) = pack(&by_target, writer)?;
                 self.make_room(&mut call, &by_target).await?

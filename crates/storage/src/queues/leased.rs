@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     chunks::Found,
-    format::{envelope::Envelope, record},
+    format::{cipher::is_encrypted, envelope::Envelope, record},
     redis::{Value, reply::if_found, script::script},
     tenants::ReplyRoom,
 };
@@ -26,8 +26,8 @@ pub struct Leased {
     queue: QueueStore,
     pub(super) generation: Token,
     envelopes: Vec<Envelope>,
-    /// One for each envelope, once the records have been read.
-    messages: Vec<Message>,
+    /// One for each envelope, once the records have been read, with whether it is stored encrypted.
+    messages: Vec<(Message, bool)>,
     /// To be held until the reply is sent.
     pub room: ReplyRoom,
 }
@@ -75,8 +75,12 @@ impl Leased {
         self.messages.reserve(self.envelopes.len());
         let unreadable = self.envelopes.extract_if(.., |envelope| {
             let record = records.next().and_then(|record| record.as_ref().ok());
-            let message =
-                record.and_then(|record| record::decode(envelope, record, is_fifo, &mut decryptor));
+            let message = record.and_then(|record| {
+                Some((
+                    record::decode(envelope, record, is_fifo, &mut decryptor)?,
+                    is_encrypted(record),
+                ))
+            });
             message.map(|message| self.messages.push(message)).is_none()
         });
         Ok(unreadable.collect())
@@ -100,10 +104,11 @@ impl Leased {
         let (envelopes, messages) =
             (std::mem::take(&mut self.envelopes), std::mem::take(&mut self.messages));
         envelopes.iter().for_each(|envelope| self.queue.log(envelope.id, "delivered"));
-        let deliveries = envelopes.iter().zip(messages).map(|(envelope, message)| Delivery {
-            message,
-            receipt_handle: receipt(self.generation, envelope).seal(&self.queue),
-        });
+        let deliveries =
+            envelopes.iter().zip(messages).map(|(envelope, (message, is_encrypted))| Delivery {
+                message,
+                receipt_handle: receipt(self.generation, envelope).seal(&self.queue, is_encrypted),
+            });
         deliveries.collect()
     }
 }

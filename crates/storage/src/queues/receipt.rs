@@ -28,14 +28,22 @@ fn invalid() -> Error {
     ErrorKind::InvalidReceipt.because("this is not a receipt handle that this queue gave out")
 }
 
+/// Ends the handle of an encrypted message, which can be in any queue, so that what a consumer says of it
+/// is encrypted too.
+const OF_ENCRYPTED: u8 = 1;
+
 impl Receipt {
-    pub fn seal(&self, queue: &QueueStore) -> String {
-        queue.shared().receipts.seal(&pack_all([self]), &context(queue))
+    pub fn seal(&self, queue: &QueueStore, is_encrypted: bool) -> String {
+        let mut claim = pack_all([self]);
+        claim.extend(is_encrypted.then_some(OF_ENCRYPTED));
+        queue.shared().receipts.seal(&claim, &context(queue))
     }
 
-    pub fn open(handle: &str, queue: &QueueStore) -> Result<Self> {
-        let claim = queue.shared().receipts.open(handle, &context(queue));
-        claim.and_then(|claim| Self::unpack(&claim)).ok_or_else(invalid)
+    /// Also whether its message is encrypted.
+    pub fn open(handle: &str, queue: &QueueStore) -> Result<(Self, bool)> {
+        let claim = queue.shared().receipts.open(handle, &context(queue)).ok_or_else(invalid)?;
+        let mut rest = &claim[..];
+        Ok((Self::take(&mut rest).ok_or_else(invalid)?, rest == [OF_ENCRYPTED]))
     }
 
     pub fn presented(self, dialect: Dialect, argument: u32) -> ReceiptRange {
