@@ -11,7 +11,12 @@ use std::{
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
-use usher_domain::{Result, policy::Denials, queues::QueueSettings, tenants::TenantId};
+use usher_domain::{
+    Result,
+    policy::{Denials, SQS},
+    queues::QueueSettings,
+    tenants::TenantId,
+};
 use uuid::Uuid;
 
 use crate::{
@@ -158,7 +163,8 @@ impl OldQueue<'_> {
         let Some(stored) = self.redis.call("HGET", &[&meta, "settings"]).await?.present() else {
             return Ok(());
         };
-        let denials = Denials::of(&settings::decode::<QueueSettings>(&stored.bytes()?)?.sqs.inert);
+        let denials =
+            Denials::of(&settings::decode::<QueueSettings>(&stored.bytes()?)?.sqs.inert, &SQS);
         if denials.demand_tls() {
             let script = script!("../../crates/storage/src/tenants/lua/note_tls_demand.lua");
             self.redis.run(script, keys::tenant(&self.tenant), Vec::new()).await?;

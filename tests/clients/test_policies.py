@@ -32,7 +32,8 @@ def test_other_denials_are_refused(sqs, queue, topic):
 
 
 def test_a_demand_for_tls_stops_every_way_to_the_messages_and_can_be_withdrawn(tenant, sqs, sns, queue):
-    guarded, topic = Queue(sqs, "guarded", Policy=deny()), Topic(sns, "guarded", Policy=deny("SNS:Publish"))
+    guarded = Queue(sqs, "guarded", Policy=deny())
+    topic = Topic(sns, "guarded", Policy=deny(["SNS:Publish", "SNS:Subscribe"]))
     for call in (
         guarded.send,
         guarded.receive,
@@ -53,6 +54,7 @@ def test_a_demand_for_tls_stops_every_way_to_the_messages_and_can_be_withdrawn(t
         if "{queueName}/" in path or "{topicName}/messages" in path:
             route = path.removeprefix("/api/v1").format(queueName="guarded", topicName="guarded", messageId="x")
             assert {rest(tenant, method.upper(), route) for method in methods} == {"tls_required"}, path
+    assert rest(tenant, "POST", "/subscriptions", {"topic": "guarded", "queueName": "orders"}) == "tls_required"
     queue.send()
     for target in ("queueName", "topicName"):
         request = {"receiptHandle": queue.receive(VisibilityTimeout=0)[0]["ReceiptHandle"]}

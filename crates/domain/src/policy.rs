@@ -1,6 +1,6 @@
 //! What an IAM-style `Policy` denies. Its `Allow`s grant nothing, so they are not read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use wildmatch::WildMatch;
@@ -8,10 +8,77 @@ use wildmatch::WildMatch;
 /// The attribute's name, in SQS and in SNS.
 pub const POLICY: &str = "Policy";
 
+/// Stands for the REST calls that are none of AWS's actions, so that only a wildcard denies them.
+pub const OTHER_ACTION: &str = "Other";
+
+/// The actions that a policy can name.
+pub struct Service {
+    prefix: &'static str,
+    deniable: &'static [&'static str],
+    /// Reading and changing settings are among these, so that a policy can always be changed again.
+    exempt: &'static [&'static str],
+}
+
+pub const SQS: Service = Service {
+    prefix: "sqs",
+    deniable: &[
+        "SendMessage",
+        "ReceiveMessage",
+        "DeleteMessage",
+        "ChangeMessageVisibility",
+        "PurgeQueue",
+        "DeleteQueue",
+        "StartMessageMoveTask",
+        "ListMessageMoveTasks",
+        "ListDeadLetterSourceQueues",
+        "TagQueue",
+        "UntagQueue",
+        "AddPermission",
+        OTHER_ACTION,
+    ],
+    exempt: &[
+        "GetQueueUrl",
+        "GetQueueAttributes",
+        "SetQueueAttributes",
+        "ListQueueTags",
+        "RemovePermission",
+        "CancelMessageMoveTask",
+    ],
+};
+
+pub const SNS: Service = Service {
+    prefix: "sns",
+    deniable: &[
+        "Publish",
+        "Subscribe",
+        "ConfirmSubscription",
+        "DeleteTopic",
+        "ListSubscriptionsByTopic",
+        "TagResource",
+        "UntagResource",
+        "AddPermission",
+        OTHER_ACTION,
+    ],
+    exempt: &[
+        "GetTopicAttributes",
+        "SetTopicAttributes",
+        "ListTagsForResource",
+        "RemovePermission",
+        "Receive",
+    ],
+};
+
+impl Service {
+    fn matching(&self, glob: &WildMatch, actions: &[&'static str]) -> Vec<&'static str> {
+        let matches =
+            |action: &&str| glob.matches(&format!("{}:{action}", self.prefix).to_lowercase());
+        actions.iter().copied().filter(matches).collect()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Denials {
-    /// Globs for actions such as `sqs:SendMessage`.
-    without_tls: Vec<WildMatch>,
+    without_tls: BTreeSet<&'static str>,
     /// Whether there is a `Deny` that Usher cannot enforce.
     pub has_others: bool,
 }
@@ -63,23 +130,33 @@ fn denied_without_tls(mut statement: BTreeMap<String, &Value>) -> Option<Vec<Wil
 
 impl Denials {
     /// Takes the stored attributes of a queue or a topic.
-    pub fn of(attributes: &BTreeMap<String, String>) -> Self {
-        attributes.get(POLICY).map(|policy| Self::parse(policy)).unwrap_or_default()
+    pub fn of(attributes: &BTreeMap<String, String>, service: &Service) -> Self {
+        attributes.get(POLICY).map(|policy| Self::parse(policy, service)).unwrap_or_default()
     }
 
-    pub fn parse(policy: &str) -> Self {
+    pub fn parse(policy: &str, service: &Service) -> Self {
         let (policy, mut denials) =
             (serde_json::from_str(policy).unwrap_or_default(), Self::default());
         let statements = fields(&policy).remove("statement").map_or(&[][..], items);
         for statement in statements.iter().map(fields) {
             if statement.get("effect").is_some_and(|effect| is(effect, "deny")) {
-                match denied_without_tls(statement) {
-                    Some(actions) => denials.without_tls.extend(actions),
-                    None => denials.has_others = true,
-                }
+                denials.add(&denied_without_tls(statement).unwrap_or_default(), service);
             }
         }
         denials
+    }
+
+    /// A statement is not enforced if it denies nothing, or names an action that does not exist.
+    fn add(&mut self, globs: &[WildMatch], service: &Service) {
+        let mut denied = Vec::new();
+        for glob in globs {
+            let matched = service.matching(glob, service.deniable);
+            self.has_others |=
+                matched.is_empty() && service.matching(glob, service.exempt).is_empty();
+            denied.extend(matched);
+        }
+        self.has_others |= denied.is_empty();
+        self.without_tls.extend(denied);
     }
 
     pub fn demand_tls(&self) -> bool {
@@ -87,8 +164,7 @@ impl Denials {
     }
 
     pub fn demand_tls_for(&self, action: &str) -> bool {
-        let action = action.to_lowercase();
-        self.without_tls.iter().any(|glob| glob.matches(&action))
+        self.without_tls.contains(action)
     }
 }
 
@@ -107,8 +183,8 @@ mod tests {
         statement.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         let [alone, among] =
             [statement.clone(), json!([{"Effect": "Allow"}, statement])].map(|statements| {
-                let denials = Denials::parse(&json!({"Statement": statements}).to_string());
-                (denials.demand_tls_for("sqs:SendMessage"), denials.has_others)
+                let denials = Denials::parse(&json!({"Statement": statements}).to_string(), &SQS);
+                (denials.demand_tls_for("SendMessage"), denials.has_others)
             });
         assert_eq!(alone, among);
         alone
@@ -119,7 +195,7 @@ mod tests {
         for changes in [
             json!({}),
             json!({"Effect": "deny", "Principal": {"AWS": ["*"]}, "NotAction": null}),
-            json!({"Action": ["SQS:Receive*", "SQS:SendMessage"]}),
+            json!({"Action": ["SQS:Receive*", "SQS:SendMessage", "sqs:GetQueueUrl"]}),
             json!({"Action": "*", "Condition": {"BoolIfExists": {"AWS:SecureTransport": [false]}}}),
             json!({"Condition": {"Bool": {"aws:SecureTransport": "False", "aws:PrincipalIsAWSService": "false"}}}),
         ] {
@@ -140,6 +216,11 @@ mod tests {
             json!({"Action": null, "NotAction": "sqs:Get*"}),
             json!({"NotResource": "x"}),
             json!({"Action": [7]}),
+            json!({"Action": []}),
+            json!({"Action": "SendMessage"}),
+            json!({"Action": "sns:*"}),
+            json!({"Action": "sqs:GetQueueAttributes"}),
+            json!({"Action": ["sqs:PurgeQueue", "sqs:SendMessageBatch"]}),
         ] {
             assert_eq!(judge(changes.clone()), (false, true), "{changes}");
         }

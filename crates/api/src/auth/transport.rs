@@ -1,8 +1,7 @@
-//! Which of a policy's actions a call is, for a `Deny` that demands TLS. Reading and changing settings are
-//! none, so that a policy can always be changed again.
+//! Which of a policy's actions a REST call is, for a `Deny` that demands TLS.
 
 use actix_web::HttpRequest;
-use usher_domain::{Result, topics::Destination};
+use usher_domain::{Result, policy::OTHER_ACTION, topics::Destination};
 use usher_storage::TenantStore;
 
 use crate::{
@@ -17,21 +16,6 @@ pub async fn may_need_tls(
     state: &State,
 ) -> Result<bool> {
     Ok(tenant.may_demand_tls().await? && !Peer::of(request, state).used_tls())
-}
-
-/// `None` if the call is exempt.
-pub fn policy_action(operation: &str) -> Option<&str> {
-    const EXEMPT: [&str; 8] = [
-        "GetQueueUrl",
-        "GetQueueAttributes",
-        "SetQueueAttributes",
-        "ListQueueTags",
-        "GetTopicAttributes",
-        "SetTopicAttributes",
-        "ListTagsForResource",
-        "RemovePermission",
-    ];
-    (!EXEMPT.contains(&operation)).then(|| operation.trim_end_matches("Batch"))
 }
 
 /// For a REST call without TLS.
@@ -62,8 +46,7 @@ pub async fn admit_rest_call(tenant: &TenantStore, request: &HttpRequest) -> Res
         (_, "/purge" | "/skip-unreadable") => &["PurgeQueue"],
         (_, "/redrive") => &["StartMessageMoveTask"],
         (_, "/subscriptions") => &["ListSubscriptionsByTopic"],
-        // Only a policy that denies every action reaches the rest.
-        _ => &["Other"],
+        _ => &[OTHER_ACTION],
     };
     tenant.admit_without_tls(&subject, actions).await
 }

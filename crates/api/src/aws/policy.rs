@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 pub use usher_domain::policy::POLICY;
 use usher_domain::{
-    policy::Denials,
+    policy::{Denials, Service},
     queues::QueueArn,
     tenants::TenantId,
     topics::{Destination, TopicArn},
@@ -15,13 +15,13 @@ use super::{
     fault::{AwsResult, Code, Fault},
     parameters::is_identifier,
 };
-use crate::auth::transport::policy_action;
 
 /// What is wrong with a policy that is being set, as the rest of a sentence that begins with it.
-pub fn flaw_in(policy: &str) -> Option<&'static str> {
-    Denials::parse(policy).has_others.then_some(
+pub fn flaw_in(policy: &str, service: &Service) -> Option<&'static str> {
+    Denials::parse(policy, service).has_others.then_some(
         "has a Deny that Usher cannot enforce; the only one that it does is on aws:SecureTransport being false, \
-         for every principal. To keep a caller away, give it a key that is limited to other queues and topics",
+         for every principal, of actions on its messages or its life. To keep a caller away, \
+         give it a key that is limited to other queues and topics",
     )
 }
 
@@ -38,7 +38,7 @@ struct Subject {
 
 /// A name that is wrong, or another tenant's, is left to the operation.
 pub async fn admit_without_tls(caller: &Caller<'_>) -> AwsResult<()> {
-    let Some(action) = policy_action(&caller.call.input.action) else { return Ok(()) };
+    let action = caller.call.input.action.trim_end_matches("Batch");
     let Subject { queue_url, source_arn, topic_arn, target_arn, resource_arn } =
         caller.call.input.parameters()?;
     let own = caller.tenant.id();

@@ -10,8 +10,8 @@ use usher_domain::{
     queues::QueueName,
     tenants::TenantId,
     topics::{
-        DEFAULT_REGION, FilterScope, Lag, Obstacle, Subscription, SubscriptionSettings,
-        TopicAddress, TopicName,
+        DEFAULT_REGION, Destination, FilterScope, Lag, Obstacle, Subscription,
+        SubscriptionSettings, TopicAddress, TopicName,
     },
 };
 use usher_storage::{TenantStore, queues::Creation, topics::SubscriptionStore};
@@ -19,7 +19,7 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use crate::{
-    auth::{Caller, Permit, may},
+    auth::{Caller, Permit, may, transport::may_need_tls},
     http::{ApiResult, Body, Query, path_parameter},
 };
 
@@ -151,6 +151,14 @@ pub async fn create_subscription(
     changes.apply(&mut settings);
 
     let owner = topic.owner.as_ref().unwrap_or(caller.tenant.id());
+    if owner == caller.tenant.id()
+        && may_need_tls(&caller.tenant, &caller.request, &caller.state).await?
+    {
+        caller
+            .tenant
+            .admit_without_tls(&Destination::Topic(topic.name.clone()), &["Subscribe"])
+            .await?;
+    }
     match caller.tenant.subscribe((owner, &topic.name), &settings).await? {
         Creation::Created(subscription) => {
             Ok(HttpResponse::Created().json(SubscriptionView::from(subscription)))

@@ -2,7 +2,7 @@
 
 use usher_domain::{
     Error, ErrorKind, Result,
-    policy::Denials,
+    policy::{Denials, SQS},
     queues::{DeadLetterTarget, Lane, Queue, QueueSettings, QueueStats, QueueTotals},
     tenants::Resource,
 };
@@ -38,7 +38,7 @@ impl QueueStore {
             let _room = self.tenant.reserve(Resource::Queues, 1).await?;
             let _bytes =
                 self.tenant.reserve_for_settings(None, settings::encode(settings)?.len()).await?;
-            self.tenant.note_denials(&Denials::of(&settings.sqs.inert)).await?;
+            self.tenant.note_denials(&Denials::of(&settings.sqs.inert, &SQS)).await?;
             let mut args = self.encode(settings)?;
             args.push(binary(&pack_all([&Counts::default()])));
             let create = self.run(script!("lua/create.lua"), args);
@@ -125,7 +125,7 @@ impl QueueStore {
                 .tenant
                 .reserve_for_settings(Some(old_length), settings::encode(&settings)?.len())
                 .await?;
-            self.tenant.note_denials(&Denials::of(&settings.sqs.inert)).await?;
+            self.tenant.note_denials(&Denials::of(&settings.sqs.inert, &SQS)).await?;
             let mut args = self.encode(&settings)?;
             args.push(binary(&revision));
             if self.run(script!("lua/configure.lua"), args).await?.flag()? {

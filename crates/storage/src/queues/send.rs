@@ -7,7 +7,7 @@ use quick_cache::sync::Cache;
 use usher_domain::{
     Error, ErrorKind, Result,
     limits::DelaySeconds,
-    policy::Denials,
+    policy::{Denials, SQS},
     queues::{BatchNumber, NewMessage, QueueSettings, Sent, Timing},
 };
 
@@ -173,7 +173,7 @@ impl QueueStore {
     pub(crate) async fn learn_settings(&self) -> Result<Arc<Known>> {
         let (queue, revision) = self.describe_revision().await?;
         let mut settings = queue.settings;
-        let denials = Denials::of(&settings.sqs.inert);
+        let denials = Denials::of(&settings.sqs.inert, &SQS);
         // Sending needs none of these, and they can be large.
         settings.sqs.inert.clear();
         settings.sqs.tags.clear();

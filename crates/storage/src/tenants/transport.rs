@@ -23,17 +23,16 @@ impl TenantStore {
 
     /// For a call that did not come over TLS. `actions` are SQS's for a queue, and SNS's for a topic.
     pub async fn admit_without_tls(&self, subject: &Destination, actions: &[&str]) -> Result<()> {
-        let forbids = |denials: &Denials, service| {
-            actions.iter().any(|action| denials.demand_tls_for(&format!("{service}:{action}")))
-        };
+        let forbids =
+            |denials: &Denials| actions.iter().any(|action| denials.demand_tls_for(action));
         let is_forbidden = match subject {
             Destination::Queue(name) => {
                 if_found(self.queue_in_reach(name.clone())?.current_settings().await)?
-                    .is_some_and(|known| forbids(&known.denials, "sqs"))
+                    .is_some_and(|known| forbids(&known.denials))
             }
             Destination::Topic(name) => {
                 if_found(self.topic_in_reach(name.clone())?.current_settings().await)?
-                    .is_some_and(|known| forbids(&known.denials, "sns"))
+                    .is_some_and(|known| forbids(&known.denials))
             }
         };
         if is_forbidden {

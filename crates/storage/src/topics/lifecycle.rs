@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use usher_domain::{
     Error, Result,
-    policy::Denials,
+    policy::{Denials, SNS},
     tenants::{Resource, TenantId},
     topics::{Topic, TopicName, TopicSettings},
 };
@@ -44,7 +44,7 @@ impl TopicStore {
             let _room = self.tenant.reserve(Resource::Topics, 1).await?;
             let _bytes =
                 self.tenant.reserve_for_settings(None, settings::encode(settings)?.len()).await?;
-            self.tenant.note_denials(&Denials::of(&settings.sns.inert)).await?;
+            self.tenant.note_denials(&Denials::of(&settings.sns.inert, &SNS)).await?;
             let log = self.new_log()?;
             let mut args = vec![self.name.as_str().into(), log.0.name().as_str().into()];
             args.extend(self.encode(&log, settings)?);
@@ -100,7 +100,7 @@ impl TopicStore {
             if !new.attributes.subscribers.is_subset(&old.attributes.subscribers) {
                 log.end_uninvited().await?;
             }
-            self.tenant.note_denials(&Denials::of(&new.sns.inert)).await?;
+            self.tenant.note_denials(&Denials::of(&new.sns.inert, &SNS)).await?;
             let args = self.encode(&log, &new)?.into_iter().chain([binary(&revision)]).collect();
             if log.0.run(script!("lua/configure.lua"), args).await?.flag()? {
                 if !old.attributes.subscribers.is_subset(&new.attributes.subscribers) {

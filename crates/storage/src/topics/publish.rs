@@ -7,7 +7,7 @@ use bytes::Bytes;
 use quick_cache::sync::Cache;
 use usher_domain::{
     Error, ErrorKind, Result,
-    policy::Denials,
+    policy::{Denials, SNS},
     queues::{Sent, SequenceNumber},
     topics::{Publication, TopicSettings},
 };
@@ -162,7 +162,7 @@ impl TopicStore {
 
     async fn learn_settings(&self) -> Result<Arc<KnownTopic>> {
         let (log, revision, mut settings) = self.read_settings().await?;
-        let denials = Denials::of(&settings.sns.inert);
+        let denials = Denials::of(&settings.sns.inert, &SNS);
         // Publishing needs none of these, and they can be large.
         settings.sns.inert.clear();
         settings.sns.tags.clear();

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 use usher_domain::{
     limits::sns::{DISPLAY_NAME_CHARS, DOCUMENT_BYTES, MESSAGE_BYTES},
+    policy::SNS,
     topics::{SnsSettings, Topic, TopicName, TopicSettings},
 };
 
@@ -160,7 +161,7 @@ pub fn apply(
         "DisplayName" if value.chars().count() > DISPLAY_NAME_CHARS => {
             return refuse(&format!("may be {DISPLAY_NAME_CHARS} characters"));
         }
-        POLICY => match policy::flaw_in(document(name, value)?) {
+        POLICY => match policy::flaw_in(document(name, value)?, &SNS) {
             Some(flaw) => return refuse(flaw),
             None => keep(sns, name, document(name, value)?),
         },

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use usher_domain::{
     limits::{DelaySeconds, MaxReceiveCount, RetentionSeconds, VisibilitySeconds, sqs},
+    policy::SQS,
     queues::{
         DeadLetterTarget, Queue, QueueArn, QueueAttributes, QueueName, QueueSettings,
         RedriveAllowPolicy,
@@ -186,7 +187,7 @@ fn apply_one(queue: &QueueName, settings: &mut QueueSettings, given: &Given<'_>)
         POLICY | KMS_KEY if given.value.len() > sqs::DOCUMENT_BYTES => {
             return Err(given.invalid("is too long"));
         }
-        POLICY => match policy::flaw_in(given.value) {
+        POLICY => match policy::flaw_in(given.value, &SQS) {
             Some(flaw) => return Err(given.invalid(flaw)),
             None => _ = store(given.value.to_owned()),
         },
