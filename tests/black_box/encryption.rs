@@ -66,6 +66,11 @@ async fn no_file_has_a_message_in_the_clear_wherever_it_goes() {
         client.post("/api/v1/topics/news/messages", private(2)).await.expect(201);
     }
     eventually!(inbox.counts().await[0] == 1);
+    let mut result = private(2);
+    result["queueName"] = "inbox".into();
+    let request =
+        json!({"receiptHandle": inbox.receive_one().await["receiptHandle"], "send": [result]});
+    inbox.post("/messages/complete", request).await.expect(200);
     next.send("sent in the clear").await;
 
     server.launch.run(&["backup", "backup"]).unwrap();
@@ -135,6 +140,20 @@ async fn it_applies_to_what_comes_from_then_on_by_any_way_and_any_server() {
 }
 
 #[tokio::test]
+async fn a_reason_is_encrypted_by_a_server_that_has_not_heard_of_the_tenants_key() {
+    let stack = Stack::start().await;
+    let second = stack.second_server().await;
+    let queue = stack.queue("orders", json!({"encrypted": true})).await;
+    queue.via(&second).describe().await;
+    queue.send("private").await;
+    let held = [queue.receive_one().await];
+    queue.via(&second).settle("fail", &held, json!({"reason": HIDDEN})).await;
+    for node in stack.redis.primaries() {
+        assert_eq!(files_with(node.dir.path(), HIDDEN), [""; 0]);
+    }
+}
+
+#[tokio::test]
 async fn a_new_secret_needs_the_old_one_and_keeps_the_messages() {
     let mut stack = Stack::start().await;
     let queue = stack.queue("orders", json!({"encrypted": true})).await;
@@ -149,6 +168,8 @@ async fn a_new_secret_needs_the_old_one_and_keeps_the_messages() {
             &["nothing was changed", "USHER_OLD_SECRET"],
         );
     }
+    let refusal = launch.run(&["replace-secret", "--abandon-encrypted"]).unwrap_err();
+    assert_mentions(&refusal, &["USHER_OLD_SECRET is not"]);
     launch.set_env("USHER_OLD_SECRET", SECRET);
     launch.run(&["replace-secret"]).unwrap();
     stack.server.start_again().await;
@@ -168,7 +189,12 @@ async fn the_embedded_stores_secret_is_replaced_across_a_crash_and_given_up_only
     let [secret, next] =
         ["secret", "secret.next"].map(|name| server.home().join(".usher").join(name));
     let old = fs::read(&secret).unwrap();
+    let logs_with_keys = |server: &Server| {
+        files_with(server.home(), "data-keys").iter().filter(|file| file.ends_with(".aof")).count()
+    };
+    assert_eq!(logs_with_keys(&server), 1);
     server.launch.run(&["replace-secret"]).unwrap();
+    assert_eq!(logs_with_keys(&server), 0);
 
     // As if it had died just after it changed the store.
     fs::rename(&secret, &next).unwrap();
@@ -181,9 +207,33 @@ async fn the_embedded_stores_secret_is_replaced_across_a_crash_and_given_up_only
     server.stop().await;
     fs::remove_file(&secret).unwrap();
     assert_mentions(&server.launch.run(&["replace-secret"]).unwrap_err(), &["--abandon-encrypted"]);
-    server.launch.run(&["replace-secret", "--abandon-encrypted"]).unwrap();
+    let said = server.launch.run(&["replace-secret", "--abandon-encrypted"]).unwrap();
+    assert_mentions(&said, &["1 of the tenants"]);
     server.start_again().await;
     queue.send("sent since").await;
     assert_eq!(bodies(&queue.drain().await), ["sent since"]);
     assert_eq!(queue.peek("dead").await[0]["damaged"], true);
+}
+
+#[tokio::test]
+async fn a_secret_that_is_given_as_a_setting_is_not_left_beside_the_data() {
+    let (mut server, tenant) = start_embedded().await;
+    let queue = tenant.queue("orders", json!({"encrypted": true})).await;
+    queue.send("private").await;
+    server.stop().await;
+    server.launch.set_env("USHER_SECRET", OTHER_SECRET);
+    server.launch.run(&["replace-secret"]).unwrap();
+    assert!(!server.home().join(".usher/secret").exists());
+    server.start_again().await;
+    server.launch.run(&["backup", "backup"]).unwrap();
+    server.stop().await;
+
+    for folder in ["from-whole", "from-parted"] {
+        server.launch.set_env("USHER_DATA_DIR", folder);
+        server.launch.run(&["restore", "backup"]).unwrap();
+        assert!(!server.home().join(folder).join("secret").exists());
+        let _ = fs::remove_file(server.home().join("backup/secret"));
+    }
+    server.start_again().await;
+    assert_eq!(bodies(&queue.drain().await), ["private"]);
 }

@@ -51,6 +51,8 @@ pub enum OpenError {
          --abandon-encrypted goes on without them"
     )]
     NeedsOldSecret { tenants: usize },
+    #[error("the store could not rewrite its log; free some disk, and run this again")]
+    Rewrite,
     #[error(
         "the store keeps its backlogs in a spill store, in a folder named {id}, and USHER_SPILL_URL \
          is not set. Set it as on the other servers. To do without one, run `usher replace-spill`"

@@ -116,7 +116,8 @@ impl<'a> Access<'a> {
             (Some(OpenError::OtherSecret), Some(data_dir)) if self.settings.secret().is_none() => {
                 anyhow!(
                     "{} is not the secret that this store was set up with. Put the right one there, or give \
-                 it as USHER_SECRET. If it is lost, `usher replace-secret` makes a new one",
+                 it as USHER_SECRET. If `usher replace-secret` was interrupted, run it again. If the secret is \
+                 lost, that command makes a new one, but cannot save encrypted messages",
                     data_dir.path(SECRET_FILE).display()
                 )
             }

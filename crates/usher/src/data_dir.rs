@@ -97,6 +97,12 @@ impl DataDir {
         Ok(File::open(&self.path)?.sync_all()?)
     }
 
+    /// They need not exist.
+    pub fn remove(&self, names: &[&str]) -> Result<()> {
+        let paths = names.iter().map(|name| self.path(name));
+        Ok(paths.filter(|path| path.exists()).try_for_each(fs::remove_file)?)
+    }
+
     fn generate(&self, name: &str) -> Result<String> {
         let credential = hex::encode(rand::random::<[u8; 32]>());
         self.write_credential(name, &credential).map(|()| credential)

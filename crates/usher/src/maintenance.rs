@@ -10,8 +10,8 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 use usher_storage::{
-    Durability, Endpoint, Secret, SpillSettings, SpillUrl, Store,
-    embedded::{Backup, START_AFRESH, back_up_embedded},
+    Durability, Endpoint, OpenError, Secret, SpillSettings, SpillUrl, Store,
+    embedded::{Backup, START_AFRESH, back_up_embedded, rewrite_embedded_log},
     restore_spill,
     tenants::Succession,
 };
@@ -100,11 +100,17 @@ pub async fn backup(settings: &Settings, destination: &Path) -> Result<()> {
 }
 
 pub async fn restore(settings: &Settings, backup: &Path) -> Result<()> {
-    let StoreSettings::Embedded { data_dir, .. } = &settings.store else {
+    let StoreSettings::Embedded { data_dir, secret: given, .. } = &settings.store else {
         bail!("this restores the embedded store, so USHER_REDIS_URL must not be set");
     };
     let not_whole = || format!("{} is not a whole backup", backup.display());
-    let secret = read_credential(&backup.join(SECRET_FILE)).with_context(not_whole)?;
+    // Whoever gives the secret as a setting means to keep it away from the data.
+    let secret_to_keep = match (read_credential(&backup.join(SECRET_FILE)), given) {
+        (kept, Some(given)) => kept.ok().filter(|kept| kept != given),
+        (kept, None) => {
+            Some(kept.with_context(|| format!("{}, unless USHER_SECRET is set", not_whole()))?)
+        }
+    };
     let admin_token = read_credential(&backup.join(ADMIN_TOKEN_FILE)).with_context(not_whole)?;
     let files = Backup::open(&backup.join(STORE_DIR)).with_context(not_whole)?;
 
@@ -114,7 +120,9 @@ pub async fn restore(settings: &Settings, backup: &Path) -> Result<()> {
     restore_spill(&spill_copy, &spill.url).await.inspect_err(|_| restored.clear())?;
     files.restore(&restored.path(STORE_DIR))?;
     restored.write_credential(ADMIN_TOKEN_FILE, &admin_token)?;
-    restored.write_credential(SECRET_FILE, &secret)?;
+    if let Some(secret) = secret_to_keep {
+        restored.write_credential(SECRET_FILE, &secret)?;
+    }
     let time =
         files.taken_at().map_or("the time of the backup".to_owned(), |time| time.to_string());
     println!(
@@ -167,9 +175,13 @@ pub async fn repair(settings: &Settings, consent: &Consent) -> Result<()> {
 /// If this is interrupted, the server may refuse to start until it is run again.
 pub async fn replace_secret(settings: &Settings, may_abandon: bool) -> Result<()> {
     let access = Access::open(&settings.store).await?;
-    let kept = access.data_dir().and_then(|dir| read_credential(&dir.path(SECRET_FILE)).ok());
-    let given = env::var("USHER_OLD_SECRET").ok().and_then(|text| parse_credential(&text).ok());
-    let old_secrets = Vec::from_iter(given.iter().chain(&kept).map(|text| Secret::new(text)));
+    let given = env::var("USHER_OLD_SECRET").ok().filter(|text| !text.is_empty());
+    let given =
+        given.map(|text| parse_credential(&text).context("USHER_OLD_SECRET")).transpose()?;
+    let kept = [SECRET_FILE, NEXT_SECRET_FILE]
+        .map(|name| read_credential(&access.data_dir()?.path(name)).ok());
+    let old_secrets =
+        Vec::from_iter(given.iter().chain(kept.iter().flatten()).map(|text| Secret::new(text)));
     // A generated secret waits beside the old one, so that a crash loses neither.
     let generates_in = access.data_dir().filter(|_| settings.store.secret().is_none());
     let replace = async {
@@ -178,16 +190,34 @@ pub async fn replace_secret(settings: &Settings, may_abandon: bool) -> Result<()
         let secret = Secret::new(&new);
         let store = Store::new(&access.endpoint, settings.durability, &secret);
         store.connect(access.has_held_data()).await?;
-        let succession = Succession { old_secrets: &old_secrets, may_abandon };
-        let is_new = store.replace_secret(&secret, succession).await?;
-        let Some(dir) = generates_in else {
-            ensure!(
-                is_new,
-                "the store already has this secret; set USHER_SECRET to the new one first"
-            );
-            return Ok(());
+        // Someone who gives an old secret has not lost it, and may only have mistyped it.
+        let succession =
+            Succession { old_secrets: &old_secrets, may_abandon: may_abandon && given.is_none() };
+        let abandoned = match store.replace_secret(&secret, succession).await {
+            Err(OpenError::NeedsOldSecret { .. }) if given.is_some() => {
+                bail!(
+                    "nothing was changed, because USHER_OLD_SECRET is not the store's present secret"
+                )
+            }
+            outcome => outcome?,
         };
-        dir.rename(NEXT_SECRET_FILE, SECRET_FILE)
+        if let Some(tenants @ 1..) = abandoned {
+            println!("The encrypted messages of {tenants} of the tenants can no longer be read.");
+        }
+        if let Some(dir) = access.data_dir() {
+            // Until then, the log has the tenants' keys under the old secret too.
+            rewrite_embedded_log(&dir.path(STORE_DIR)).await?;
+            match generates_in {
+                Some(_) => return dir.rename(NEXT_SECRET_FILE, SECRET_FILE),
+                None if abandoned.is_some() => dir.remove(&[SECRET_FILE, NEXT_SECRET_FILE])?,
+                None => {}
+            }
+        }
+        ensure!(
+            abandoned.is_some(),
+            "the store already has this secret; set USHER_SECRET to the new one first"
+        );
+        Ok(())
     };
     access.while_running(&CancellationToken::new(), replace).await?;
     println!("The secret is replaced. API keys still work; SQS clients need new keys.");

@@ -18,16 +18,17 @@ pub struct Succession<'a> {
 }
 
 impl Store {
-    /// For a store that is connected, but not open. Returns whether the secret was new to it.
+    /// For a store that is connected, but not open. Returns how many tenants' keys were abandoned, or
+    /// `None` if it has this secret already.
     pub async fn replace_secret(
         &self,
         secret: &Secret,
         succession: Succession<'_>,
-    ) -> Result<bool, OpenError> {
+    ) -> Result<Option<usize>, OpenError> {
         let redis = self.redis().past_the_gate();
         match migrations::migrate(&redis, secret).await {
             Err(OpenError::OtherSecret) => {}
-            outcome => return outcome.map(|()| false),
+            outcome => return outcome.map(|()| None),
         }
         let (new, old) = (
             KeyWrapper::new(secret),
@@ -49,7 +50,7 @@ impl Store {
             }
             let keys = vec![keys::STORE.into(), keys::DATA_KEYS.into()];
             if redis.run(script!("lua/replace_secret.lua"), keys, args).await?.flag()? {
-                return Ok(true);
+                return Ok(Some(lost));
             }
         }
     }

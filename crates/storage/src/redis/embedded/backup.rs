@@ -51,13 +51,7 @@ pub async fn back_up_embedded(store_dir: &Path, destination: &Path) -> Result<()
     {
         return Err(OpenError::Backup("its disk has no room for a snapshot".into()));
     }
-    // The store runs one background job at a time, and one that is under way began too early.
-    while let Err(error) = link.ask("BGSAVE", &[]).await {
-        if !["in progress", "child process"].iter().any(|busy| error.details().contains(busy)) {
-            return Err(Outage::from(error).into());
-        }
-        sleep(POLL).await;
-    }
+    start_job(&link, "BGSAVE").await?;
     loop {
         let info = Info::read(&link).await?;
         match (info.get("rdb_bgsave_in_progress"), info.get("rdb_last_bgsave_status")) {
@@ -71,6 +65,33 @@ pub async fn back_up_embedded(store_dir: &Path, destination: &Path) -> Result<()
         }
     }
     lay_out(&store_dir.join("dump.rdb"), destination).map_err(failed)
+}
+
+/// Leaves nothing in the store's files but what it holds now.
+pub async fn rewrite_embedded_log(store_dir: &Path) -> Result<(), OpenError> {
+    let config = Endpoint::embedded_in(store_dir)?.node(&Address::Only);
+    let link = Link::open(config).await.map_err(Outage::from)?;
+    start_job(&link, "BGREWRITEAOF").await?;
+    loop {
+        let info = Info::read(&link).await?;
+        if !info.is_rewriting() {
+            return (info.get("aof_last_bgrewrite_status") == "ok")
+                .then_some(())
+                .ok_or(OpenError::Rewrite);
+        }
+        sleep(POLL).await;
+    }
+}
+
+/// The store runs one background job at a time, and one that is under way began too early.
+async fn start_job(link: &Link, command: &'static str) -> Result<(), Outage> {
+    while let Err(error) = link.ask(command, &[]).await {
+        if !["in progress", "child process"].iter().any(|busy| error.details().contains(busy)) {
+            return Err(error.into());
+        }
+        sleep(POLL).await;
+    }
+    Ok(())
 }
 
 /// With append-only files on, a store ignores `dump.rdb`, but takes a snapshot as their base.

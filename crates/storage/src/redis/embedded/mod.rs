@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::disk::{free_bytes, room_needed};
 pub use self::{
-    backup::{Backup, back_up_embedded},
+    backup::{Backup, back_up_embedded, rewrite_embedded_log},
     damage::{Damage, START_AFRESH},
     files::{LOG_DIR, write_durably},
     repair::Repair,
