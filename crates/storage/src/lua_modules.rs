@@ -26,7 +26,7 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     "" in "lua/": "bisect", "bulk", "hints", "memos", "sorted", "unpack_all", "usage";
     "locks." in "locks/lua/lib/": "attempts", "claims", "holders", "keys", "lock", "waiters";
-    "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions";
+    "rooms." in "rooms/lua/lib/": "admission", "keys", "line", "pace", "report", "room", "sessions", "turnover";
     "tenants." in "tenants/lua/": "keys", "note_change";
     "migrations." in "../../../migrations/0002-chunks/": "format_1";
     "chunks." in "chunks/lua/lib/": "compaction", "enclose", "fetch", "kept", "maps", "marks", "records", "wanted";

@@ -206,3 +206,42 @@ async fn an_outage_costs_nobody_a_place_or_a_session() {
     assert_eq!(room.join("newcomer").await["rank"], 2);
     assert!(room.accepts("inside", &pass).await && room.rank("waiting").await == 1);
 }
+
+#[tokio::test]
+async fn a_turn_that_was_never_heard_of_gives_the_place_back_until_it_is_abandoned() {
+    let stack = Stack::start().await;
+    let room = Room::with(&stack.tenant, json!({"mode": "paused", "claimSeconds": 1})).await;
+    for user in ["unaware", "told", "behind"] {
+        room.join(user).await;
+    }
+    assert_eq!(room.allow(2).await, 2);
+    assert_eq!(room.standing("told").await["state"], "admitted");
+    eventually!(room.counts().await == [2, 0]);
+    assert_eq!(
+        [room.rank("unaware").await, room.rank("told").await, room.rank("behind").await],
+        [1, -1, 2]
+    );
+
+    room.put(json!({"mode": "paused", "claimSeconds": 1, "abandonSeconds": 3})).await;
+    assert_eq!(room.allow(1).await, 1);
+    eventually!(room.counts().await == [0, 0]);
+    assert_eq!(room.rank("unaware").await, -1);
+}
+
+#[tokio::test]
+async fn the_estimate_allows_for_the_seats_and_learns_how_long_they_are_held() {
+    let stack = Stack::start().await;
+    let room = Room::with(&stack.tenant, json!({"maxActive": 50, "admitPerMinute": 60_000})).await;
+    join_many(&room, 0..160).await;
+    join_all((0..50).map(|user| room.is_allowed(user))).await;
+    let wait =
+        async |user: &str| room.standing(user).await["estimatedWaitSeconds"].as_u64().unwrap();
+    room.join("last").await;
+    assert!((800..=900).contains(&wait("last").await));
+
+    // These stays are far shorter than sessionSeconds.
+    for user in 0..50 {
+        room.leave(user).await;
+    }
+    assert!(wait("last").await < 100);
+}

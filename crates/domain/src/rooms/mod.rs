@@ -1,5 +1,6 @@
 //! Waiting rooms and their visitors.
 
+mod estimate;
 mod origin;
 mod settings;
 
@@ -8,6 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use self::{
+    estimate::{Seats, Turnover},
     origin::Origin,
     settings::{Color, Mode, RoomSettings},
 };
@@ -74,7 +76,8 @@ pub enum VisitorState {
 #[derive(Debug, Clone, Copy, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Standing {
-    /// From 1 while waiting, 0 until the room opens, and otherwise -1. It never rises.
+    /// From 1 while waiting, 0 until the room opens, and otherwise -1. It rises only when someone ahead misses a turn
+    /// unawares, and so has their place back.
     pub rank: i64,
     pub state: VisitorState,
     /// `null` when nothing is known about how fast the line moves.

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::BufMut;
 use usher_domain::{
     ErrorKind, Result,
-    rooms::{RoomSettings, Standing, UserId, VisitorState},
+    rooms::{RoomSettings, Seats, Standing, Turnover, UserId, VisitorState},
     tenants::Resource,
 };
 
@@ -50,6 +50,8 @@ pub struct Visit {
     pub settings: Arc<RoomSettings>,
     /// Zero once the room is open.
     pub opens_in: Duration,
+    /// Changes when the room is reset, or made again. Never zero.
+    pub generation: u64,
 }
 
 pub struct RoomCall<const JOINS: bool>(Value);
@@ -60,7 +62,8 @@ pub type VisitCall = RoomCall<false>;
 struct Conditions {
     settings: Arc<RoomSettings>,
     opens_in: Duration,
-    admissions_per_hour: u64,
+    generation: u64,
+    turnover: Turnover,
 }
 
 impl<const JOINS: bool> Call for RoomCall<JOINS> {
@@ -76,11 +79,18 @@ impl<const JOINS: bool> Call for RoomCall<JOINS> {
         let script = if JOINS { script!("lua/join.lua") } else { script!("lua/visit.lua") };
         let args =
             [fresh_token()].into_iter().chain(calls.into_iter().map(|call| call.0)).collect();
-        let [settings, opens_in, per_hour, standings] = room.run(script, args).await?.fields()?;
+        let [settings, opens_in, generation, measured, standings] =
+            room.run(script, args).await?.fields()?;
+        let [per_hour, taken, taken_millis, freed, freed_millis] = measured.fields()?;
         let conditions = Conditions {
             settings: Arc::new(settings::decode(&settings.bytes()?)?),
             opens_in: Duration::from_millis(opens_in.int()?),
-            admissions_per_hour: per_hour.int()?,
+            generation: generation.int()?,
+            turnover: Turnover {
+                admissions_per_hour: per_hour.int()?,
+                taken: Seats { count: taken.int()?, millis: taken_millis.int()? },
+                freed: Seats { count: freed.int()?, millis: freed_millis.int()? },
+            },
         };
         standings.rows(|[standing]| Ok(conditions.visit(standing)))
     }
@@ -115,7 +125,13 @@ impl Conditions {
             }
             _ => return Err(unexpected("an outcome")),
         };
-        Ok(Visit { standing, session, settings: self.settings.clone(), opens_in: self.opens_in })
+        Ok(Visit {
+            standing,
+            session,
+            settings: self.settings.clone(),
+            opens_in: self.opens_in,
+            generation: self.generation,
+        })
     }
 
     fn in_line(&self, waiting_ahead: u64, stepped_over_ahead: u64) -> Standing {
@@ -133,9 +149,7 @@ impl Conditions {
                 poll_after_seconds,
             };
         }
-        let rate = self.admissions_per_hour;
-        let estimated_wait_seconds =
-            (rate > 0).then(|| ((waiting_ahead + 1) * 3600).div_ceil(rate));
+        let estimated_wait_seconds = self.turnover.wait_seconds(&self.settings, waiting_ahead);
         Standing {
             rank: (waiting_ahead + stepped_over_ahead + 1) as i64,
             state: VisitorState::Waiting,

@@ -2,6 +2,7 @@
 -- Empties the line and ends every session, which voids every pass.
 --   ARGV   name, 1 to delete the room as well
 --   Reply  1; nil if there is no room
+local clock = require 'clock'
 local keys = require 'rooms.keys'
 local room = require 'rooms.room'
 local usage = require 'usage'
@@ -11,6 +12,7 @@ if not room.exists then
 end
 redis.call('UNLINK', keys.waiting, keys.stepped_over, keys.seen, keys.admitted, keys.sessions, keys.admissions,
   keys.joins)
+room.reset_at = clock.now
 room.save()
 if ARGV[2] == '1' then
   usage.add(keys.usage, 'rooms', -1)

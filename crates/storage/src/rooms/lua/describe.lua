@@ -2,7 +2,6 @@
 -- Reads a room's settings and counts, as of now.
 --   Reply  settings, created at, waiting, present, active, admitted in the last minute; nil if
 --          there is no room
-local keys = require 'rooms.keys'
 local line = require 'rooms.line'
 local pace = require 'rooms.pace'
 local room = require 'rooms.room'
@@ -13,7 +12,7 @@ if not room.exists then
 end
 return {
   room.settings,
-  redis.call('HGET', keys.meta, 'created_at'),
+  room.created_at,
   line.count_seen_within(room.rules.abandon),
   line.count_seen_within(math.min(room.rules.presence, room.rules.abandon)),
   sessions.count(),

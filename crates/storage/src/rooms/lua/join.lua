@@ -30,37 +30,57 @@ local function is_too_fast(address)
   return redis.call('HINCRBY', keys.joins, address, 1) > rules.joins_per_address
 end
 
-local length = line.length()
+local length, is_due = line.length(), room.due_at <= clock.now
+local arrivals, newcomers, has_come = {}, {}, {}
 
 -- Returns why not, if the visitor cannot join.
-local function join(visitor, random, address)
-  if line.hear_from(visitor) or sessions.find(visitor) then
+local function accept(arrival)
+  local visitor = arrival.visitor
+  if is_due then
+    sessions.drop_if_ended(visitor)
+  end
+  if has_come[visitor] or line.hear_from(visitor) or sessions.find(visitor) then
     return 'duplicate'
   elseif rules.mode == 'open' then
     return admission.admit({ visitor }, token)
-  elseif length >= rules.max_waiting then
+  elseif length + #newcomers >= rules.max_waiting then
     return 'full'
-  elseif is_too_fast(address) then
+  elseif is_too_fast(arrival.address) then
     return 'too fast'
   end
-  line.add(visitor, random)
-  length = length + 1
+  arrival.newcomers_ahead, has_come[visitor] = #newcomers, true
+  newcomers[#newcomers + 1] = arrival
 end
 
-local arrivals = {}
 for i = 2, #ARGV do
   local random, visitor, address, claims = struct.unpack('>I5ssB', ARGV[i])
+  local arrival = { visitor = visitor, random = random, address = address, claims = claims == 1 }
   room.longest_id = math.max(room.longest_id, #visitor)
-  arrivals[i - 1] = { visitor = visitor, claims = claims == 1, refusal = join(visitor, random, address) }
+  arrival.refusal = accept(arrival)
+  arrivals[i - 1] = arrival
 end
+local ahead = line.add(newcomers)
 admission.run(token)
 
-local standings = {}
-for i, arrival in ipairs(arrivals) do
-  local session = not arrival.refusal and sessions.find(arrival.visitor)
+-- In a sale, nearly every script finds the line still, and so knows the places without asking.
+local is_still = not room.is_early and redis.call('ZCARD', keys.waiting) == ahead + #newcomers
+local stepped_over = redis.call('ZCARD', keys.stepped_over)
+
+local function answer(arrival)
+  if arrival.refusal then
+    return report.outcome(arrival.refusal)
+  elseif is_still and arrival.newcomers_ahead then
+    return report.place(ahead + arrival.newcomers_ahead, stepped_over)
+  end
+  local session = sessions.find(arrival.visitor)
   if session and arrival.claims then
     sessions.renew(session)
   end
-  standings[i] = arrival.refusal and report.outcome(arrival.refusal) or report.standing(arrival.visitor, session)
+  return report.standing(arrival.visitor, session)
+end
+
+local standings = {}
+for i, arrival in ipairs(arrivals) do
+  standings[i] = answer(arrival)
 end
 return report.finish(standings)

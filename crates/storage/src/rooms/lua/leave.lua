@@ -11,7 +11,7 @@ if not room.exists then
   return nil
 end
 line.remove({ ARGV[2] })
-sessions.remove({ ARGV[2] })
+sessions.remove(ARGV[2])
 admission.run(ARGV[1])
 room.save()
 return 1

@@ -18,12 +18,16 @@ end
 local LOOK, ENTER, SHOW_PASS, REDEEM = 0, 1, 2, 3
 local token = ARGV[1]
 
-local visits, needs_admission = {}, room.due_at <= clock.now
+local is_due = room.due_at <= clock.now
+local visits, needs_admission = {}, is_due
 for i = 2, #ARGV do
   local visit = {}
   visit.visitor, visit.purpose, visit.token, visit.redeemed = struct.unpack('>sBc8I4', ARGV[i])
   visits[i - 1] = visit
   if visit.purpose <= ENTER then
+    if is_due then
+      sessions.drop_if_ended(visit.visitor)
+    end
     local is_in_line, has_returned = line.hear_from(visit.visitor)
     needs_admission = needs_admission or has_returned
     if is_in_line and room.rules.mode == 'open' then

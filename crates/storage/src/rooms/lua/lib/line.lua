@@ -1,4 +1,5 @@
 -- The visitors who wait. Nobody is ever put ahead of a visitor who has been told their place.
+local bulk = require 'bulk'
 local clock = require 'clock'
 local keys = require 'rooms.keys'
 local room = require 'rooms.room'
@@ -34,16 +35,40 @@ local function draw(random)
   return score
 end
 
-function line.add(visitor, random)
-  if redis.call('EXISTS', keys.waiting) == 0 then
-    room.line_since = clock.now
+-- Each has a `visitor` who is not in line, and a `random` number. Returns how many were waiting before.
+function line.add(arrivals)
+  local before, adds = redis.call('ZCARD', keys.waiting), {}
+  for _, arrival in ipairs(arrivals) do
+    bulk.add(adds, 'ZADD', keys.seen, bulk.digits(now), arrival.visitor)
+    if room.is_early then
+      redis.call('ZADD', keys.waiting, draw(arrival.random), arrival.visitor)
+    else
+      room.serial = room.serial + 1
+      bulk.add(adds, 'ZADD', keys.waiting, string.format('%d', room.serial), arrival.visitor)
+    end
   end
-  if not room.is_early then
-    room.serial = room.serial + 1
+  bulk.run(adds)
+  if #arrivals > 0 then
+    room.line_since = before == 0 and clock.now or room.line_since
+    room.lapses_at(now + rules.abandon + SWEEP_SLACK)
   end
-  redis.call('ZADD', keys.seen, now, visitor)
-  redis.call('ZADD', keys.waiting, room.is_early and draw(random) or room.serial, visitor)
-  room.lapses_at(now + rules.abandon + SWEEP_SLACK)
+  return before
+end
+
+-- A visitor's score, and when they were last heard from; nil if they are not in line.
+function line.place_of(visitor)
+  local score = redis.call('ZSCORE', keys.waiting, visitor) or redis.call('ZSCORE', keys.stepped_over, visitor)
+  if score then
+    return tonumber(score), tonumber(redis.call('ZSCORE', keys.seen, visitor))
+  end
+end
+
+function line.put_back(visitor, score, seen)
+  if seen + rules.abandon > now then
+    redis.call('ZADD', keys.seen, seen, visitor)
+    redis.call('ZADD', keys.stepped_over, score, visitor)
+    room.lapses_at(seen + rules.abandon + SWEEP_SLACK)
+  end
 end
 
 function line.remove(visitors)

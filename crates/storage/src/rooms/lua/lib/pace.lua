@@ -43,19 +43,11 @@ function pace.record(count)
   room.needs_tending(now + MEMORY)
 end
 
--- Admissions an hour since the line formed, or before there are any, what the limits imply.
--- 0 if nothing can be said.
+-- Admissions an hour since the line formed.
 function pace.per_hour()
-  if rules.mode == 'paused' then
-    return 0
-  end
   local span = math.min(MEMORY, now - room.line_since)
-  local count = within(span)
-  if count > 0 then
-    -- Admissions come a slice at a time, so a slice that has only begun would skew the rate.
-    return math.ceil(count * 60 * MINUTE / math.max(SLICE, span - span % SLICE))
-  end
-  return math.ceil(60 * math.min(rules.per_minute, (rules.max_active or math.huge) * MINUTE / rules.session))
+  -- Admissions come a slice at a time, so a slice that has only begun would skew the rate.
+  return math.ceil(within(span) * 60 * MINUTE / math.max(SLICE, span - span % SLICE))
 end
 
 function pace.forget_old()

@@ -19,9 +19,14 @@ local COUNTERS = {
   'bytes', -- what the tenant's usage holds for this room
   'longest_id', -- of those who have joined since it was last empty
   'join_minute', -- the minute that `keys.joins` counts
+  'reset_at', -- when the line was last emptied by its operator
+  'taken_time', -- for how long, in all, the seats that are taken had been held at `taken_time_at`
+  'taken_time_at',
+  'freed', -- how many seats were freed lately
+  'freed_time', -- for how long, in all, those were held
 }
 
-local meta = redis.call('HMGET', keys.meta, 'settings', 'rules', 'due_at', unpack(COUNTERS))
+local meta = redis.call('HMGET', keys.meta, 'settings', 'rules', 'due_at', 'created_at', unpack(COUNTERS))
 local rules = cjson.decode(meta[2] or '{}')
 local stored_due_at = tonumber(meta[3]) or math.huge
 
@@ -31,6 +36,7 @@ local room = {
 
   exists = meta[1] ~= false,
   settings = meta[1],
+  created_at = tonumber(meta[4]),
   -- See `Rules` in mod.rs.
   rules = rules,
   is_early = rules.mode ~= 'open' and (rules.opens_at or 0) > clock.now,
@@ -40,7 +46,7 @@ local room = {
 
 local stored = {}
 for i, name in ipairs(COUNTERS) do
-  stored[name] = tonumber(meta[3 + i]) or 0
+  stored[name] = tonumber(meta[4 + i]) or 0
   room[name] = stored[name]
 end
 
