@@ -18,7 +18,8 @@ pub const SEARCH_BYTES: usize = 256;
 /// Why a delivery failed.
 pub const REASON_BYTES: usize = 4 * KIB;
 pub const ALLOWED_ORIGINS: usize = 50;
-pub const REDIRECT_URL_BYTES: usize = 4 * KIB;
+/// In base64 it must fit a URL, which the HTTP server limits to 64 KiB.
+pub const REDIRECT_URL_BYTES: usize = 40 * KIB;
 pub const KEYS_PER_TENANT: usize = 2000;
 /// In each of a key's lists of queues and topics.
 pub const GLOBS_PER_KEY: usize = 100;

@@ -15,6 +15,7 @@ async fn a_browser_has_one_place_and_a_client_that_drops_cookies_has_none() {
     let forgetful = stack.server.anonymous();
     for _ in 0..5 {
         let again = forgetful.get(&room.page()).await.header("location").to_owned();
+        let again = forgetful.get(&again).await.header("location").to_owned();
         assert!(forgetful.get(&again).await.text.contains("Please allow cookies"));
     }
     let forged = forgetful.with("cookie", "user-queue-sale-place=AAAAAAAAAAAAAAAAAAAAAGJvYg.0");
@@ -36,7 +37,7 @@ async fn a_browser_has_one_place_and_a_client_that_drops_cookies_has_none() {
     browser.open(&room.gate()).await.expect_problem(401, "waiting_required");
 
     room.tenant.client.post(&(room.path() + "/reset"), json!({})).await.expect(204);
-    assert!(text(&browser.poll(&room.page()).await["text"]["alert"]).contains("new place"));
+    assert!(text(&browser.poll(&room.page()).await["text"]["alert"]).contains("restarted"));
 }
 
 #[tokio::test]

@@ -22,6 +22,14 @@ pub struct Place {
     pub visitor: UserId,
     /// The rank at which the wait began, for the progress bar; 0 if it has not.
     pub first_rank: i64,
+    /// The room's, when the visitor joined; 0 if they have not.
+    pub generation: u64,
+}
+
+impl Place {
+    pub fn new(visitor: UserId) -> Self {
+        Self { visitor, first_rank: 0, generation: 0 }
+    }
 }
 
 pub struct Cookies<'a> {
@@ -33,18 +41,17 @@ pub struct Cookies<'a> {
 impl Cookies<'_> {
     pub fn place(&self) -> Option<Place> {
         self.values("place").find_map(|value| {
-            let (sealed, first_rank) = value.split_once('.')?;
-            let visitor = self.state.room_tokens.read_place(self.room, sealed)?;
-            Some(Place { visitor, first_rank: first_rank.parse::<u32>().unwrap_or(0).into() })
+            let mut parts = value.split('.');
+            let visitor = self.state.room_tokens.read_place(self.room, parts.next()?)?;
+            let first_rank = parts.next()?.parse::<u32>().unwrap_or(0).into();
+            let generation = parts.next().and_then(|text| text.parse().ok()).unwrap_or(0);
+            Some(Place { visitor, first_rank, generation })
         })
     }
 
     pub fn set_place(&self, place: &Place) -> SetCookie {
-        let value = format!(
-            "{}.{}",
-            self.state.room_tokens.place(self.room, &place.visitor),
-            place.first_rank
-        );
+        let sealed = self.state.room_tokens.place(self.room, &place.visitor);
+        let value = format!("{sealed}.{}.{}", place.first_rank, place.generation);
         self.set("place", &value, &format!("/waiting-room/{}", self.room.tenant_id()))
     }
 

@@ -1,5 +1,6 @@
 //! Waiting rooms and their visitors.
 
+mod destination;
 mod estimate;
 mod origin;
 mod settings;
@@ -9,6 +10,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use self::{
+    destination::{Destination, path_reference},
     estimate::{Seats, Turnover},
     origin::Origin,
     settings::{Color, Mode, RoomSettings},

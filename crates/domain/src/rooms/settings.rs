@@ -1,12 +1,11 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use url::Url;
 use utoipa::ToSchema;
 
 use super::Origin;
 use crate::{
     Error, Result,
-    limits::{ALLOWED_ORIGINS, AdmitPerMinute, REDIRECT_URL_BYTES, RoomSeconds, Visitors},
+    limits::{ALLOWED_ORIGINS, AdmitPerMinute, RoomSeconds, Visitors},
     tenants::{Description, Label},
     values::checked_text,
 };
@@ -128,58 +127,11 @@ impl RoomSettings {
             .min(wait_seconds.map_or(u64::MAX, |wait| wait / 4));
         seconds.max(FASTEST_POLL_SECONDS.into()).min(self.slowest_poll_seconds().into()) as u32
     }
-
-    /// Where a visitor who asked for `url` may be sent. A bare path is on the first allowed origin.
-    pub fn destination(&self, url: &str) -> Result<Url> {
-        let refuse = Error::invalid;
-        if url.len() > REDIRECT_URL_BYTES {
-            return Err(refuse("is too long"));
-        }
-        // Browsers read a backslash before the query as a slash, and skip control characters.
-        let before_query = url.split(['?', '#']).next().unwrap_or_default();
-        if before_query.contains('\\') || url.contains(char::is_control) || url.starts_with("//") {
-            return Err(refuse("must be a plain URL or path"));
-        }
-        let home = self.allowed_origins.first().map_or("", Origin::as_str);
-        let absolute = if url.starts_with('/') { format!("{home}{url}") } else { url.to_owned() };
-        let url = Url::parse(&absolute)
-            .map_err(|_| refuse("is not a URL within the room's allowedOrigins"))?;
-        let origin = Origin::of(&url).filter(|origin| self.allowed_origins.contains(origin));
-        origin.map(|_| url).ok_or_else(|| refuse("is not within the room's allowedOrigins"))
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn destinations_stay_within_the_allowed_origins() {
-        let origin = "HTTPS://Shop.Example:443/".to_owned().try_into().unwrap();
-        let settings = RoomSettings { allowed_origins: vec![origin], ..RoomSettings::default() };
-        let go = |url: &str| settings.destination(url).map(String::from).ok();
-        for same in ["https://shop.example/a/b?c=d%26e&f=\\#g", "https://shop.example//x"] {
-            assert_eq!(go(same).as_deref(), Some(same));
-        }
-        assert_eq!(go("/cart?x=1").as_deref(), Some("https://shop.example/cart?x=1"));
-        for foreign in [
-            "https://evil.example/",
-            "http://shop.example/",
-            "https://shop.example:8443/",
-            "https://shop.example.evil.example/",
-            "https://shop.example@evil.example/",
-            "https://user@shop.example/",
-            "https://shop.example\\@evil.example/",
-            "//evil.example",
-            "/\\evil.example",
-            "/\t/evil.example",
-            "javascript:alert(1)",
-            "blob:https://shop.example/x",
-            "shop.example",
-        ] {
-            assert_eq!(go(foreign), None, "{foreign}");
-        }
-    }
 
     #[test]
     fn a_visitor_who_polls_as_told_is_always_present() {

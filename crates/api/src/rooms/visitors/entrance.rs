@@ -6,16 +6,16 @@ use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web::Data};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use ipnet::Ipv6Net;
 use serde::Deserialize;
-use url::Url;
 use usher_domain::{
     Error, ErrorKind, Result,
-    rooms::{Mode, RoomName, RoomSettings, UserId, VisitorState},
+    rooms::{Destination, Mode, RoomName, RoomSettings, UserId, VisitorState},
 };
 use usher_storage::rooms::{Purpose, RoomStore, Visit};
 use utoipa::IntoParams;
 
 use super::{
-    page::{Audience, Status},
+    UNSENT,
+    page::{Alert, Audience, Status},
     page_path, private, redirect, room_in_path,
 };
 use crate::{
@@ -25,6 +25,9 @@ use crate::{
 };
 
 const TICKET_PARAMETER: &str = "usher_ticket";
+/// The values of `cookie` after the first offer and the second. There are two because an address with the
+/// first may have been copied to a browser that was offered none.
+const OFFERS: [&str; 2] = ["set", "again"];
 const IPV6_HOUSEHOLD_BITS: u8 = 64;
 
 /// Unknown parameters are ignored, since advertising and mail tools add their own.
@@ -34,8 +37,12 @@ pub struct EntranceQuery {
     /// The room; `default` by default.
     #[param(inline)]
     queue: Option<RoomName>,
-    /// Within the room's `allowedOrigins`, the first of which is the default.
+    /// Within the room's `allowedOrigins`, the first of which is the default. With none, only a path.
     redirect_url: Option<String>,
+    /// Written by the room in place of a long `redirect_url`.
+    redirect_base64: Option<String>,
+    /// Added by the gate when it has turned a form away.
+    unsent: Option<String>,
     /// Only in a signed link.
     user_id: Option<String>,
     /// Only in a signed link.
@@ -64,7 +71,15 @@ pub async fn visit_room(
 ) -> HttpResponse {
     let mut audience = Audience::of(&request);
     let outcome = async {
-        let query = query.read()?;
+        let mut query = query.read()?;
+        if let Some(encoded) = query.redirect_base64.take() {
+            let url = BASE64_URL_SAFE_NO_PAD
+                .decode(encoded)
+                .ok()
+                .and_then(|bytes| String::from_utf8(bytes).ok());
+            query.redirect_url =
+                Some(url.ok_or_else(|| Error::invalid("redirect_base64: is not a URL in base64"))?);
+        }
         let room = room_in_path(&request, &state, query.queue.clone().unwrap_or_default())?;
         Entrance { request: &request, state: &state, room, query }.serve(&mut audience).await
     };
@@ -88,97 +103,131 @@ impl Entrance<'_> {
         audience.has_place = place.is_some();
         // A browser whose pass came from the site's back end is that user already.
         let holder = cookies.pass().filter(|_| place.is_none() && linked.is_none());
-        let visit = match (&place, &holder) {
-            (Some(place), _) => self.room.visit(Some(&place.visitor), Purpose::Enter).await?,
-            (None, Some((visitor, pass))) => self.room.visit(Some(visitor), *pass).await?,
-            (None, None) => self.room.visit(None, Purpose::Look).await?,
+        let place = match (place, holder) {
+            (Some(place), _) => Some(place),
+            (None, Some((visitor, pass))) => {
+                self.room.visit(Some(&visitor), pass).await?.session.map(|_| Place::new(visitor))
+            }
+            (None, None) => None,
         };
-        audience.dress(visit.settings.clone());
-        let destination = self.destination(&visit.settings)?;
-        let place = place.or_else(|| {
-            visit.session.and(holder).map(|(visitor, _)| Place { visitor, first_rank: 0 })
-        });
-
         let Some(mut place) = place else {
-            return self.hand_out_place(&cookies, linked, &visit.settings, destination, audience);
+            return self.hand_out_place(&cookies, linked, audience).await;
         };
-        if linked.is_some() {
+        if linked.is_some() || self.query.cookie.as_deref() == Some(OFFERS[1]) {
             // The signature leaves the address bar, where it could be shared, or expire mid-wait.
-            return Ok(
-                redirect(&page_path(&self.room, self.query.redirect_url.as_deref(), &[])).finish()
-            );
+            return Ok(redirect(&self.own_path(None)).finish());
         }
-        let is_new = visit.standing.state == VisitorState::Unknown;
-        let lost_place = is_new && place.first_rank > 0;
-        let visit = if is_new { self.join(&place.visitor).await? } else { visit };
+
+        let (visit, is_new) = self.enter(&place, audience).await?;
+        let destination = match self.destination(&visit.settings) {
+            // This is rare, so it costs less to give a place back than to read the settings before each join.
+            Err(error) if is_new => return self.room.leave(&place.visitor).await.and(Err(error)),
+            outcome => outcome?,
+        };
+        let is_reset = ![0, visit.generation].contains(&place.generation);
+        let alert = match (is_new && place.first_rank > 0, is_reset) {
+            (true, true) => Some(Alert::Reset),
+            (true, false) => Some(Alert::Absent),
+            (false, _) => None,
+        };
 
         let mut response = private(StatusCode::OK);
         let rank = visit.standing.rank.max(0);
-        if is_new || rank > place.first_rank || (visit.session.is_some() && place.first_rank > 0) {
-            place.first_rank = rank;
+        let is_done_waiting = visit.session.is_some() && place.first_rank > 0;
+        if is_new
+            || rank > place.first_rank
+            || is_done_waiting
+            || place.generation != visit.generation
+        {
+            (place.first_rank, place.generation) = (rank, visit.generation);
             response.append_header(cookies.set_place(&place));
         }
-        let mut status = Status::new(&visit, place.first_rank, lost_place, audience);
+        let mut status = Status::new(&visit, place.first_rank, alert, audience);
         if let Some(session) = visit.session {
             response.append_header(cookies.set_pass(&place.visitor, session));
-            status.redirect_url = destination.map(|mut url| {
+            status.redirect_url = destination.map(|mut destination| {
                 if visit.settings.ticket_in_url {
                     let ticket = self.state.room_tokens.ticket(&self.room, &place.visitor, session);
-                    let is_not_a_ticket =
-                        |pair: &&str| pair.split('=').next() != Some(TICKET_PARAMETER);
-                    let kept: Vec<_> = url
-                        .query()
-                        .unwrap_or_default()
-                        .split('&')
-                        .filter(is_not_a_ticket)
-                        .collect();
-                    url.set_query(Some(&kept.join("&")));
-                    url.query_pairs_mut().append_pair(TICKET_PARAMETER, &ticket);
+                    destination.set_parameter(TICKET_PARAMETER, &ticket);
                 }
-                url.into()
+                destination.to_string()
             });
+        }
+        if self.query.unsent.is_some() {
+            status.tell_of_unsent_request(audience);
         }
         Ok(audience.show(response, &status))
     }
 
     /// Nothing is stored yet, so a client that drops cookies takes no place however often it asks.
-    fn hand_out_place(
+    async fn hand_out_place(
         &self,
         cookies: &Cookies<'_>,
         linked: Option<UserId>,
-        settings: &RoomSettings,
-        destination: Option<Url>,
-        audience: &Audience,
+        audience: &mut Audience,
     ) -> Result<HttpResponse> {
         let visitor = match linked {
             Some(user) => user,
             None => BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 12]>()).parse()?,
         };
-        let cookie = cookies.set_place(&Place { visitor, first_rank: 0 });
-        if self.query.cookie.is_none() {
-            let again =
-                page_path(&self.room, self.query.redirect_url.as_deref(), &[("cookie", "set")]);
-            return Ok(redirect(&again).append_header(cookie).finish());
+        let cookie = cookies.set_place(&Place::new(visitor));
+        let offers_made = OFFERS
+            .iter()
+            .position(|offer| self.query.cookie.as_deref() == Some(offer))
+            .map_or(0, |at| at + 1);
+        if let Some(offer) = OFFERS.get(offers_made) {
+            return Ok(redirect(&self.own_path(Some(offer))).append_header(cookie).finish());
         }
-        match destination {
-            Some(url) if settings.mode == Mode::Open => Ok(redirect(url.as_str()).finish()),
-            _ => Ok(audience.ask_for_cookies(cookie)),
+        let settings = self.room.visit(None, Purpose::Look).await?.settings;
+        audience.dress(settings.clone());
+        Ok(match self.destination(&settings)? {
+            Some(destination) if settings.mode == Mode::Open => {
+                redirect(&destination.to_string()).finish()
+            }
+            _ => audience.ask_for_cookies(cookie),
+        })
+    }
+
+    /// Also whether the visitor has only now joined. An arrival and a poll each take one script.
+    async fn enter(&self, place: &Place, audience: &mut Audience) -> Result<(Visit, bool)> {
+        let mut visit = async || {
+            let visit = self.room.visit(Some(&place.visitor), Purpose::Enter).await?;
+            audience.dress(visit.settings.clone());
+            Ok::<_, Error>(
+                Some((visit, false))
+                    .filter(|(visit, _)| visit.standing.state != VisitorState::Unknown),
+            )
+        };
+        if place.generation != 0
+            && let Some(known) = visit().await?
+        {
+            return Ok(known);
+        }
+        let address = Peer::of(self.request, self.state).address().and_then(limited_address);
+        match self.room.join(&place.visitor, address.as_deref(), true).await {
+            Ok(joined) => {
+                audience.dress(joined.settings.clone());
+                Ok((joined, true))
+            }
+            Err(error @ Error { kind: ErrorKind::Unavailable, .. }) => Err(error),
+            // Another tab may have got there first.
+            Err(refusal) => visit().await?.ok_or(match refusal.kind {
+                // The tenant's limits are no business of its visitors.
+                ErrorKind::QuotaExceeded => ErrorKind::RoomFull.because("the line is full"),
+                _ => refusal,
+            }),
         }
     }
 
-    async fn join(&self, visitor: &UserId) -> Result<Visit> {
-        let address = Peer::of(self.request, self.state).address().and_then(limited_address);
-        match self.room.join(visitor, address.as_deref(), true).await {
-            // Another tab got there first.
-            Err(Error { kind: ErrorKind::AlreadyJoined, .. }) => {
-                self.room.visit(Some(visitor), Purpose::Enter).await
-            }
-            // The tenant's limits are no business of its visitors.
-            Err(Error { kind: ErrorKind::QuotaExceeded, .. }) => {
-                Err(ErrorKind::RoomFull.because("the line is full"))
-            }
-            outcome => outcome,
-        }
+    /// Without any signed link.
+    fn own_path(&self, offer: Option<&str>) -> String {
+        let more =
+            [self.query.unsent.as_ref().map(|_| UNSENT), offer.map(|offer| ("cookie", offer))];
+        page_path(
+            &self.room,
+            self.query.redirect_url.as_deref(),
+            &Vec::from_iter(more.into_iter().flatten()),
+        )
     }
 
     fn linked_user(&self) -> Result<Option<UserId>> {
@@ -193,7 +242,7 @@ impl Entrance<'_> {
         }
     }
 
-    fn destination(&self, settings: &RoomSettings) -> Result<Option<Url>> {
+    fn destination(&self, settings: &RoomSettings) -> Result<Option<Destination>> {
         let asked_for = self.query.redirect_url.as_deref().filter(|url| !url.is_empty());
         let url = asked_for.or(settings.allowed_origins.first().map(|origin| origin.as_str()));
         url.map(|url| settings.destination(url).map_err(|error| error.at("redirect_url")))

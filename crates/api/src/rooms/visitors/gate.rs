@@ -6,10 +6,10 @@ use actix_web::{
     web::Data,
 };
 use serde_json::json;
-use usher_domain::rooms::{Mode, Origin, RoomSettings};
+use usher_domain::rooms::{Mode, Origin, RoomSettings, path_reference};
 use usher_storage::rooms::{Purpose, RoomStore};
 
-use super::{page_path, private, redirect, room_in_path, wants_json};
+use super::{UNSENT, original::Original, page_path, private, redirect, room_in_path};
 use crate::{
     State,
     http::{ApiResult, Peer, path_parameter},
@@ -21,8 +21,8 @@ use crate::{
 /// For nginx's `auth_request`, Traefik's `forwardAuth` and Caddy's `forward_auth`. It slides the
 /// session in the store, so no reply needs to carry a cookie.
 #[utoipa::path(get, path = "/waiting-room/{tenantId}/gate/{roomName}", tag = "Visitors", responses(
-    (status = 204, description = "Let the request through."),
-    (status = 302, description = "To the room, for a proxy that sends `X-Forwarded-Method`."),
+    (status = 204, description = "Let the request through: it has a pass, or is a CORS preflight."),
+    (status = 302, description = "To the room, for a navigation through a proxy that sends `X-Forwarded-Method`."),
     (status = 400, description = "`invalid_request`."),
     (status = 401, description = "`waiting_required`, with the room in `Location`: for nginx, and for programs."),
     (status = 404, description = "`room_not_found`."),
@@ -33,18 +33,14 @@ pub async fn check_gate(request: HttpRequest, state: Data<State>) -> ApiResult<H
     let (visitor, purpose) =
         Cookies { request: &request, state: &state, room: &room }.pass().unzip();
     let visit = room.visit(visitor.as_ref(), purpose.unwrap_or(Purpose::Look)).await?;
-    if visit.session.is_some() || visit.settings.mode == Mode::Open {
+    let original = Original { request: &request, peer: Peer::of(&request, &state) };
+    if visit.session.is_some() || visit.settings.mode == Mode::Open || original.is_preflight() {
         return Ok(private(StatusCode::NO_CONTENT).finish());
     }
 
-    let peer = Peer::of(&request, &state);
-    let location = way_to_room(&peer, &room, &visit.settings);
-    // Traefik and Caddy relay a redirect, and both send this header. nginx would turn it into a 500.
-    let relayed_method = peer.header("x-forwarded-method");
-    let method = relayed_method.or_else(|| peer.header("x-original-method")).unwrap_or("GET");
-    // A redirect would lose a body, and a program could not read the page.
-    let is_browser = matches!(method, "GET" | "HEAD") && !wants_json(&request);
-    if is_browser && relayed_method.is_some() {
+    let is_browser = original.is_navigation();
+    let location = way_to_room(&original, is_browser, &room, &visit.settings);
+    if is_browser && original.relays_redirects() {
         return Ok(redirect(&location).finish());
     }
     let problem = json!({
@@ -58,14 +54,34 @@ pub async fn check_gate(request: HttpRequest, state: Data<State>) -> ApiResult<H
         .json(problem))
 }
 
-/// The room's page on the site's own origin, set to lead back to the URL that was asked for.
-fn way_to_room(peer: &Peer<'_>, room: &RoomStore, settings: &RoomSettings) -> String {
-    let here =
-        Origin::try_from(peer.origin()).ok().filter(|here| settings.allowed_origins.contains(here));
+/// The room's page on the site's own origin, set to lead back to the URL that was asked for. A form, or a
+/// URL that cannot be carried, leads back to the page that it came from.
+fn way_to_room(
+    original: &Original<'_>,
+    is_browser: bool,
+    room: &RoomStore,
+    settings: &RoomSettings,
+) -> String {
+    let seen_origin = original.peer.origin();
+    let here = Origin::try_from(seen_origin.clone())
+        .ok()
+        .filter(|here| settings.allowed_origins.contains(here));
     let origin = here.as_ref().or(settings.allowed_origins.first()).map_or("", Origin::as_str);
-    // Any peer may give the path: it says no more than the `redirect_url` that anyone can write.
-    let path = peer.header("x-forwarded-uri").or_else(|| peer.header("x-original-uri"));
-    let asked_for = path.filter(|path| path.starts_with('/')).map(|path| format!("{origin}{path}"));
-    let asked_for = asked_for.filter(|url| settings.destination(url).is_ok());
-    format!("{origin}{}", page_path(room, asked_for.as_deref(), &[]))
+    let url_of = |path: &str| path_reference(&format!("{origin}{path}"));
+    let is_allowed = |url: &String| settings.destination(url).is_ok();
+
+    let asked_for = url_of(original.path().unwrap_or("/"));
+    if !is_browser || (original.is_read() && is_allowed(&asked_for)) {
+        return format!(
+            "{origin}{}",
+            page_path(room, Some(asked_for).filter(is_allowed).as_deref(), &[])
+        );
+    }
+    let came_from =
+        original.peer.header("referer").map(|url| match url.strip_prefix(&seen_origin) {
+            Some(path) if path.starts_with('/') => url_of(path),
+            _ => url.to_owned(),
+        });
+    let back = came_from.filter(is_allowed).unwrap_or_else(|| url_of("/"));
+    format!("{origin}{}", page_path(room, Some(&back), &[UNSENT]))
 }

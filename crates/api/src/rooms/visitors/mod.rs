@@ -3,6 +3,7 @@
 
 mod entrance;
 mod gate;
+mod original;
 mod page;
 mod words;
 
@@ -13,6 +14,8 @@ use actix_web::{
         header::{self, Accept, Header},
     },
 };
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use url::form_urlencoded;
 use usher_domain::{Result, rooms::RoomName};
 use usher_storage::rooms::RoomStore;
 
@@ -22,16 +25,29 @@ use crate::{
     http::{Quiet, path_parameter},
 };
 
+const SHORT_URL_BYTES: usize = 2048;
+/// Marks the page of a visitor whose request the gate could not carry through the room.
+const UNSENT: (&str, &str) = ("unsent", "1");
+
 fn room_in_path(request: &HttpRequest, state: &State, name: RoomName) -> Result<RoomStore> {
     Quiet::mark(request);
     Ok(state.store.tenant(path_parameter(request, "tenantId")?).room(name))
 }
 
 pub fn page_path(room: &RoomStore, redirect_url: Option<&str>, more: &[(&str, &str)]) -> String {
-    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    let mut query = form_urlencoded::Serializer::new(String::new());
     query.append_pair("queue", room.name().as_str());
-    query.extend_pairs(redirect_url.map(|url| ("redirect_url", url))).extend_pairs(more);
-    format!("/waiting-room/{}?{}", room.tenant_id(), query.finish())
+    if let Some(url) = redirect_url {
+        // Escapes can make a URL three times as long, which the proxy that took it would then refuse.
+        let escaped_bytes: usize =
+            form_urlencoded::byte_serialize(url.as_bytes()).map(str::len).sum();
+        if escaped_bytes > SHORT_URL_BYTES.max(url.len() * 4 / 3) {
+            query.append_pair("redirect_base64", &BASE64_URL_SAFE_NO_PAD.encode(url));
+        } else {
+            query.append_pair("redirect_url", url);
+        }
+    }
+    format!("/waiting-room/{}?{}", room.tenant_id(), query.extend_pairs(more).finish())
 }
 
 fn wants_json(request: &HttpRequest) -> bool {

@@ -7,6 +7,8 @@
  * @property {number} progressPercent
  * @property {number} [opensInSeconds]
  * @property {string} [redirectUrl]
+ * @property {string} [backUrl]
+ * @property {string} color
  * @property {Record<string, string>} text
  */
 
@@ -50,7 +52,18 @@ function show(status) {
   element("progress").setAttribute("value", String(status.progressPercent));
   countDown(status.opensInSeconds ?? 0);
   pollAfterSeconds = status.pollAfterSeconds;
-  if (status.redirectUrl) location.replace(status.redirectUrl);
+  document.title = status.text.title;
+  document.documentElement.style.setProperty("--accent", status.color);
+  element("back").hidden = !status.backUrl;
+  element("back").setAttribute("href", status.backUrl ?? "/");
+  if (status.redirectUrl) leaveFor(new URL(status.redirectUrl, location.href));
+}
+
+/** No server sees a fragment, but the browser has kept it through the redirects to this page.
+ * @param {URL} url */
+function leaveFor(url) {
+  if (!url.hash) url.hash = location.hash;
+  location.replace(url);
 }
 
 /** Spreads a crowd's polls out, without ever making one late enough to matter.
@@ -84,6 +97,12 @@ async function poll() {
 // Browsers slow the timers of a hidden page, and stop those of a sleeping phone.
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden) poll();
+});
+// Unlike the link, this finds a form as it was filled in.
+element("back").addEventListener("click", (event) => {
+  if (history.length < 2 || !document.referrer.startsWith(location.origin)) return;
+  event.preventDefault();
+  history.back();
 });
 countDown(Number(document.body.dataset.opensIn));
 setInterval(tick, 250);

@@ -56,13 +56,28 @@ pub struct Status {
     /// Where to go, once admitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redirect_url: Option<String>,
+    /// In place of `redirectUrl`, for a visitor who has a form to send again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    back_url: Option<String>,
+    /// The page's accent.
+    color: String,
     text: Text,
+}
+
+/// Why an earlier place was lost.
+#[derive(Clone, Copy)]
+pub enum Alert {
+    Absent,
+    Reset,
 }
 
 /// The page's words, in the caller's language. An empty one is not shown.
 #[derive(Default, Serialize, ToSchema)]
 #[schema(as = VisitorText)]
 struct Text {
+    /// The room's `title` and `message`, as they are now.
+    title: String,
+    message: String,
     heading: &'static str,
     /// What `figure` is.
     label: &'static str,
@@ -70,27 +85,21 @@ struct Text {
     figure: String,
     wait: String,
     note: String,
-    /// Set once, when an earlier place was lost.
+    /// Set once when an earlier place was lost, and while a form remains to be sent again.
     alert: &'static str,
 }
 
-impl Text {
-    fn of(notice: &Notice) -> Self {
-        Self { heading: notice.heading, note: notice.note.to_owned(), ..Self::default() }
-    }
-}
-
 impl Status {
-    pub fn new(visit: &Visit, first_rank: i64, lost_place: bool, audience: &Audience) -> Self {
+    pub fn new(visit: &Visit, first_rank: i64, alert: Option<Alert>, audience: &Audience) -> Self {
         let (standing, words) = (visit.standing, audience.words);
         let opens_in = visit.opens_in.as_millis().div_ceil(1000) as u64;
         let (mut text, progress_percent) = match standing.state {
-            VisitorState::Admitted => (Text::of(&words.admitted), 100),
+            VisitorState::Admitted => (audience.text(&words.admitted), 100),
             VisitorState::Early => (
                 Text {
                     label: words.opens_in,
                     figure: words.countdown(opens_in),
-                    ..Text::of(&words.early)
+                    ..audience.text(&words.early)
                 },
                 0,
             ),
@@ -102,14 +111,32 @@ impl Status {
                 let figure = with_commas(standing.rank);
                 let progress = 100 * (first_rank - standing.rank + 1) / (first_rank + 1);
                 (
-                    Text { label: words.place, figure, wait, ..Text::of(&words.waiting) },
+                    Text { label: words.place, figure, wait, ..audience.text(&words.waiting) },
                     progress.clamp(0, 100),
                 )
             }
         };
-        text.alert = if lost_place { words.lost_place } else { "" };
+        text.alert = alert.map_or("", |alert| match alert {
+            Alert::Absent => words.lost_place,
+            Alert::Reset => words.was_reset,
+        });
         let opens_in_seconds = (standing.state == VisitorState::Early).then_some(opens_in);
-        Self { standing, progress_percent, opens_in_seconds, redirect_url: None, text }
+        let color = audience.color().to_owned();
+        Self {
+            standing,
+            progress_percent,
+            opens_in_seconds,
+            redirect_url: None,
+            back_url: None,
+            color,
+            text,
+        }
+    }
+
+    /// To be led on in silence, the visitor would think that the site had it.
+    pub fn tell_of_unsent_request(&mut self, audience: &Audience) {
+        self.text.alert = audience.words.unsent;
+        self.back_url = self.redirect_url.take();
     }
 }
 
@@ -124,9 +151,10 @@ fn with_commas(number: i64) -> String {
 #[template(path = "page.html")]
 struct Page<'a> {
     words: &'a Words,
-    title: &'a str,
-    message: &'a str,
     color: &'a str,
+    /// The page's own query string.
+    query: &'a str,
+    back_url: Option<&'a str>,
     text: &'a Text,
     progress_percent: Option<i64>,
     opens_in_seconds: Option<u64>,
@@ -138,6 +166,7 @@ struct Page<'a> {
 
 /// Who is asking, and in which room's colours to answer.
 pub struct Audience {
+    request: HttpRequest,
     wants_json: bool,
     words: &'static Words,
     settings: Option<Arc<RoomSettings>>,
@@ -148,6 +177,7 @@ pub struct Audience {
 impl Audience {
     pub fn of(request: &HttpRequest) -> Self {
         Self {
+            request: request.clone(),
             wants_json: wants_json(request),
             words: Words::for_request(request),
             settings: None,
@@ -173,6 +203,7 @@ impl Audience {
             progress_percent: (status.standing.state == VisitorState::Waiting)
                 .then_some(status.progress_percent),
             opens_in_seconds: status.opens_in_seconds,
+            back_url: status.back_url.as_deref(),
             ..self.page(&status.text, status.standing.poll_after_seconds)
         };
         send(response, &page)
@@ -182,15 +213,16 @@ impl Audience {
         let words = self.words;
         let text = match error.kind {
             ErrorKind::RoomFull | ErrorKind::RateLimited | ErrorKind::StoreFull => {
-                Text::of(&words.full)
+                self.text(&words.full)
             }
-            kind if kind.is_transient() => Text::of(&words.unavailable),
-            ErrorKind::InvalidLink => Text::of(&words.expired_link),
-            // The site's operator is the one who will need to know why.
-            _ => Text {
+            _ if may_pass(&error) => self.text(&words.unavailable),
+            ErrorKind::InvalidLink => self.text(&words.expired_link),
+            // The site's operator is the one who will need to know why, and errors speak only English.
+            _ if words.language == "en" => Text {
                 wait: public_detail(error.clone()).into_owned(),
-                ..Text::of(&words.wrong_address)
+                ..self.text(&words.wrong_address)
             },
+            _ => self.text(&words.wrong_address),
         };
         self.explain(error, &text, None)
     }
@@ -198,11 +230,11 @@ impl Audience {
     /// The cookie is offered again, for a browser that came to this URL from a bookmark.
     pub fn ask_for_cookies(&self, cookie: SetCookie) -> HttpResponse {
         let error = Error::invalid("cookies must be kept and sent back, to hold a place in line");
-        self.explain(error, &Text::of(&self.words.needs_cookies), Some(cookie))
+        self.explain(error, &self.text(&self.words.needs_cookies), Some(cookie))
     }
 
     fn explain(&self, error: Error, text: &Text, cookie: Option<SetCookie>) -> HttpResponse {
-        let may_pass = error.kind.is_transient() || cookie.is_some() || self.has_place;
+        let keeps_trying = may_pass(&error) || cookie.is_some() || self.has_place;
         let problem = ApiError(error.clone());
         let mut response = private(problem.status_code());
         if error.kind.is_transient() {
@@ -214,22 +246,33 @@ impl Audience {
         }
         // For the request log.
         response.extensions_mut().insert(error);
-        send(response, &self.page(text, if may_pass { RETRY_SECONDS } else { 0 }))
+        send(response, &self.page(text, if keeps_trying { RETRY_SECONDS } else { 0 }))
+    }
+
+    fn text(&self, notice: &Notice) -> Text {
+        let settings = self.settings.as_deref();
+        let title = settings.and_then(|settings| settings.title.as_ref());
+        let message = settings.and_then(|settings| settings.message.as_ref());
+        Text {
+            title: title.map_or(self.words.title, |title| title.as_str()).to_owned(),
+            message: message.map_or("", |message| message.as_str()).to_owned(),
+            heading: notice.heading,
+            note: notice.note.to_owned(),
+            ..Text::default()
+        }
+    }
+
+    fn color(&self) -> &str {
+        let color = self.settings.as_ref().and_then(|settings| settings.color.as_ref());
+        color.map_or(DEFAULT_COLOR, |color| color.as_str())
     }
 
     fn page<'a>(&'a self, text: &'a Text, poll_after_seconds: u32) -> Page<'a> {
-        let settings = self.settings.as_deref();
         Page {
             words: self.words,
-            title: settings
-                .and_then(|s| s.title.as_ref())
-                .map_or(self.words.title, |title| title.as_str()),
-            message: settings
-                .and_then(|s| s.message.as_ref())
-                .map_or("", |message| message.as_str()),
-            color: settings
-                .and_then(|s| s.color.as_ref())
-                .map_or(DEFAULT_COLOR, |color| color.as_str()),
+            color: self.color(),
+            query: self.request.query_string(),
+            back_url: None,
             text,
             progress_percent: None,
             opens_in_seconds: None,
@@ -238,6 +281,11 @@ impl Audience {
             script: SCRIPT,
         }
     }
+}
+
+/// A room may be made a moment after its gate goes up, or made again.
+fn may_pass(error: &Error) -> bool {
+    error.kind.is_transient() || error.kind == ErrorKind::RoomNotFound
 }
 
 fn send(mut response: HttpResponseBuilder, page: &Page<'_>) -> HttpResponse {

@@ -20,6 +20,9 @@ pub struct Words {
     pub opens_in: &'static str,
     pub paused: &'static str,
     pub lost_place: &'static str,
+    pub was_reset: &'static str,
+    pub unsent: &'static str,
+    pub go_back: &'static str,
     pub reconnecting: &'static str,
     pub waiting: Notice,
     pub early: Notice,
@@ -32,7 +35,7 @@ pub struct Words {
     unknown_wait: &'static str,
     short_wait: &'static str,
     long_wait: fn(u64, u64) -> String,
-    days: fn(u64) -> String,
+    days: fn(u64, u64) -> String,
 }
 
 fn counted(count: u64, unit: &str) -> String {
@@ -47,6 +50,9 @@ static ENGLISH: Words = Words {
     opens_in: "Opens in",
     paused: "The line is paused for now. Your place is safe.",
     lost_place: "You were away too long, so you have a new place in line.",
+    was_reset: "The line was restarted for everyone, so you have a new place in it.",
+    unsent: "What you just sent didn’t reach the site. When it’s your turn, go back and send it again.",
+    go_back: "Go back",
     reconnecting: "Reconnecting… Your place is safe.",
     waiting: Notice {
         heading: "You’re in line",
@@ -84,7 +90,10 @@ static ENGLISH: Words = Words {
         (_, 0) => format!("About {} to go", counted(hours, "hour")),
         _ => format!("About {} {} to go", counted(hours, "hour"), counted(minutes, "minute")),
     },
-    days: |days| counted(days, "day"),
+    days: |days, hours| match hours {
+        0 => counted(days, "day"),
+        _ => format!("{} {}", counted(days, "day"), counted(hours, "hour")),
+    },
 };
 
 static KOREAN: Words = Words {
@@ -95,6 +104,9 @@ static KOREAN: Words = Words {
     opens_in: "오픈까지 남은 시간",
     paused: "입장이 잠시 중단되었습니다. 순서는 그대로 유지됩니다.",
     lost_place: "오랫동안 자리를 비워 대기 순서가 새로 배정되었습니다.",
+    was_reset: "대기열이 초기화되어 모든 분의 대기 순서가 새로 배정되었습니다.",
+    unsent: "방금 보내신 내용이 사이트에 전달되지 않았습니다. 차례가 되면 돌아가서 다시 보내 주세요.",
+    go_back: "돌아가기",
     reconnecting: "다시 연결하는 중입니다… 순서는 그대로 유지됩니다.",
     waiting: Notice {
         heading: "접속 대기 중입니다",
@@ -134,7 +146,9 @@ static KOREAN: Words = Words {
         (_, 0) => format!("예상 대기 시간 약 {hours}시간"),
         _ => format!("예상 대기 시간 약 {hours}시간 {minutes}분"),
     },
-    days: |days| format!("{days}일"),
+    days: |days, hours| {
+        if hours == 0 { format!("{days}일") } else { format!("{days}일 {hours}시간") }
+    },
 };
 
 impl Words {
@@ -164,7 +178,8 @@ impl Words {
     /// `page.js` counts the last day down in the same form.
     pub fn countdown(&self, seconds: u64) -> String {
         if seconds >= DAY_SECONDS {
-            return (self.days)(seconds / DAY_SECONDS);
+            let hours = (seconds + 1800) / 3600;
+            return (self.days)(hours / 24, hours % 24);
         }
         format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
     }
@@ -188,8 +203,8 @@ mod tests {
         assert_eq!(english, expected.map(|wait| format!("{wait} to go")));
         assert_eq!(KOREAN.wait(Some(3901)), "예상 대기 시간 약 1시간 10분");
         assert_eq!(
-            [3661, 200_000].map(|seconds| ENGLISH.countdown(seconds)),
-            ["01:01:01", "2 days"]
+            [3661, 47 * 3600 - 1, 48 * 3600].map(|seconds| ENGLISH.countdown(seconds)),
+            ["01:01:01", "1 day 23 hours", "2 days"]
         );
     }
 }
