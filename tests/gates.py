@@ -6,20 +6,34 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import ROOT, eventually, fetch, free_port, is_listening, running
+from harness import PATIENCE, ROOT, eventually, fetch, free_port, is_listening, running
+from playwright.sync_api import expect
+
+expect.set_options(timeout=PATIENCE * 1000)
+PASS = "user-queue-default-token"
+
+GATE_FILES = ROOT / "deploy/gate"
+PAGES = {
+    "/usher-unavailable.html": (GATE_FILES / "usher-unavailable.html").read_bytes(),
+    "/checkout": (ROOT / "tests/browser/checkout.html").read_bytes(),
+}
 
 
 class Shop(BaseHTTPRequestHandler):
     def do_GET(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        body = f"Shop: {self.command} {self.path}".encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "text/plain")
+        body = PAGES.get(self.path, f"Shop: {self.command} {self.path}".encode())
+        self.send_response(500 if self.path == "/broken" else 200)
+        self.send_header("Content-Type", "text/html" if self.path in PAGES else "text/plain")
         self.send_header("Content-Length", str(len(body)))
+        if origin := self.headers.get("Origin"):
+            self.send_header("Access-Control-Allow-Origin", origin)
+            self.send_header("Access-Control-Allow-Credentials", "true")
+            self.send_header("Access-Control-Allow-Methods", "PUT")
         self.end_headers()
         self.wfile.write(body)
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_OPTIONS = do_GET
 
     def log_message(self, *_):
         pass
@@ -45,6 +59,7 @@ def traefik(folder, load, port):
     return [
         "traefik",
         *quiet,
+        *re.findall(r"^# +(--\S+)$", load("gate/traefik.yml"), flags=re.MULTILINE),
         f"--entryPoints.web.address=127.0.0.1:{port}",
         f"--providers.file.filename={folder}/gate.yml",
     ]
@@ -71,10 +86,13 @@ def gated_site(proxy, tenant, folder, fails_open=False):
     site = Site(tenant)
     site.set_room(maxActive=1)
     shop = ThreadingHTTPServer(("127.0.0.1", 0), Shop)
+    site.shop_port = shop.server_port
     threading.Thread(target=shop.serve_forever, daemon=True).start()
     values = {
         "000000000000": tenant.id,
         ":9010": f":{tenant.server.port}",
+        ":9011": f":{free_port()}",
+        "/etc/usher/gate": str(GATE_FILES),
         ":8080": f":{site.port}",
         ":3000": f":{shop.server_port}",
     }
@@ -89,3 +107,11 @@ def gated_site(proxy, tenant, folder, fails_open=False):
             yield site
     finally:
         shop.shutdown()
+
+
+def cookie(page, name):
+    return next(cookie for cookie in page.context.cookies() if cookie["name"] == name)
+
+
+def expect_shop(page, path="/"):
+    expect(page.locator("body")).to_have_text(f"Shop: GET {path}")

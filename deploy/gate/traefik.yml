@@ -1,6 +1,9 @@
 # A site behind a waiting room, for Traefik's file provider.
 # Replace 000000000000 with your tenantId, `default` in the gate's URL with your room, and the
 # two addresses. Start Usher with USHER_TRUSTED_PROXIES set to this proxy's address.
+# Traefik serves no files, so have the site serve usher-unavailable.html at its root. And start Traefik with:
+#   --entryPoints.usher-gate.address=127.0.0.1:9011
+#   --entryPoints.usher-gate.forwardedHeaders.trustedIPs=127.0.0.1
 
 http:
   routers:
@@ -8,17 +11,42 @@ http:
     waiting-room:
       rule: Path(`/waiting-room/000000000000`)
       service: usher
+      middlewares: [usher-uncached, usher-down]
       priority: 1000
     # The site. A router without the middleware, for assets or webhooks, is not gated.
     site:
       rule: PathPrefix(`/`)
       service: site
       middlewares: [usher-gate]
+    # The check has a router of its own, so that its failures get the page and the site's own do not.
+    usher-gate:
+      entryPoints: [usher-gate]
+      rule: PathPrefix(`/waiting-room/000000000000/gate/`)
+      service: usher
+      middlewares: [usher-uncached, usher-refused]
+      priority: 1000
 
   middlewares:
     usher-gate:
       forwardAuth:
-        address: http://127.0.0.1:9010/waiting-room/000000000000/gate/default
+        address: http://127.0.0.1:9011/waiting-room/000000000000/gate/default
+        preserveLocationHeader: true
+    usher-down:
+      errors:
+        status: ["502", "504"]
+        statusRewrites: { "502-504": 503 }
+        service: site
+        query: /usher-unavailable.html
+    usher-refused:
+      errors:
+        status: ["404", "500-599"]
+        statusRewrites: { "404-599": 503 }
+        service: site
+        query: /usher-unavailable.html
+    usher-uncached:
+      headers:
+        customRequestHeaders: { If-Modified-Since: "", If-None-Match: "", Range: "" }
+        customResponseHeaders: { Cache-Control: no-store }
 
   services:
     usher:

@@ -1,14 +1,13 @@
 import json
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from gates import caddy, gated_site, nginx, traefik
-from harness import BINARY, PATIENCE, ROOT, eventually, fetch, is_listening, running
+from gates import PASS, caddy, cookie, expect_shop, gated_site, nginx, traefik
+from harness import BINARY, ROOT, eventually, fetch, is_listening, running
 from playwright.sync_api import expect
 
-expect.set_options(timeout=PATIENCE * 1000)
-PASS = "user-queue-default-token"
 DEEP_LINK = "/cart/a%20b?item=%EC%96%91%EB%A7%90&next=%2Fpay%3Fx%3D1&q=a+b"
 
 
@@ -21,14 +20,6 @@ def tenant(start_server):
 def site(tenant, tmp_path):
     with gated_site(nginx, tenant, tmp_path) as gated:
         yield gated
-
-
-def cookie(page, name):
-    return next(cookie for cookie in page.context.cookies() if cookie["name"] == name)
-
-
-def expect_shop(page, path="/"):
-    expect(page.locator("body")).to_have_text(f"Shop: GET {path}")
 
 
 @pytest.mark.parametrize("proxy", [nginx, traefik, caddy])
@@ -70,7 +61,7 @@ def test_a_gate_can_be_made_to_open_when_usher_is_down(proxy, tenant, tmp_path):
     with gated_site(proxy, tenant, tmp_path, fails_open=True) as site:
         tenant.server.kill()
         assert fetch(site.port, "GET", "/hats?size=2").text == "Shop: GET /hats?size=2"
-        assert fetch(site.port, "GET", f"/waiting-room/{tenant.id}").status == 502
+        assert fetch(site.port, "GET", f"/waiting-room/{tenant.id}").status == 503
 
 
 def test_the_page_works_without_javascript(site, visit):
@@ -118,6 +109,42 @@ def test_the_operators_markup_stays_text(site, visit):
     expect(page.get_by_text(markup)).to_have_count(2)
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_the_page_tells_the_truth(site, visit):
+    site.set_room(mode="paused", claimSeconds=2, title="Before", color="#fff")
+    site.tenant.rest("POST", "/api/v1/queue?user_id=ahead")
+    page = visit(site.url)
+    copy = visit(page.url)
+    expect(copy.locator("#figure")).to_have_text("3")
+    # The bar is darker than its track.
+    bar = page.evaluate("getComputedStyle(document.querySelector('main'), '::before').backgroundColor")
+    assert bar.startswith("oklch(0.58 ")
+
+    site.set_room(mode="paused", claimSeconds=2, title="After", message="Hats are sold out.")
+    expect(page).to_have_title("After")
+    expect(page.get_by_text("Hats are sold out.")).to_be_visible()
+    site.tenant.rest("POST", "/api/v1/rooms/default/reset")
+    expect(page.get_by_role("alert")).to_contain_text("The line was restarted")
+
+    wrong = visit(f"{site.url}/waiting-room/{site.tenant.id}?redirect_url=http://127.0.0.1:1/", locale="ko-KR")
+    expect(wrong.get_by_role("heading")).to_have_text("올바르지 않은 주소입니다")
+    assert not re.search("[a-z]", wrong.locator("main").inner_text().replace("After", "").split("Hats")[0])
+
+
+def test_a_turn_that_came_while_offline_is_not_lost(site, visit):
+    site.set_room(maxActive=1, claimSeconds=2)
+    first, second = visit(site.url), visit(site.url + "/socks")
+    second.context.set_offline(True)
+    expect(second.get_by_text("Reconnecting")).to_be_visible()
+    site.end_session(cookie(first, PASS)["value"])
+    assert (site.stats()["waiting"], site.stats()["active"]) == (0, 1)
+    eventually(lambda: site.stats()["active"] == 0)
+    site.set_room(mode="paused", claimSeconds=2)
+    site.tenant.rest("POST", "/api/v1/queue?user_id=later")
+    second.context.set_offline(False)
+    expect(second.locator("#wait")).to_contain_text("paused")
+    expect(second.locator("#figure")).to_have_text("1")
 
 
 def test_the_demo_shop(visit):
