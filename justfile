@@ -23,7 +23,8 @@ test-clients: clients
     scripts/tool store old-boto3 chromium nginx caddy traefik promtool systemd
     @# With the tests' targets, dependencies have the features that they were built with for those.
     cargo build --locked --workspace --all-targets
-    pytest
+    @# The browser's tests mostly wait, so they run beside the others.
+    PORT_BLOCK=1 pytest tests/browser & pytest tests/clients tests/formats; others=$?; wait $! && exit $others
     @# The same SQS tests again, through a boto3 that is old enough to speak the Query protocol.
     .tools/old-boto3/bin/pytest tests/clients/sqs
 
@@ -41,7 +42,7 @@ test-terraform:
     scripts/tool store python terraform
     cargo build --locked --workspace --all-targets
     tofu fmt -check examples/terraform
-    pytest tests/terraform
+    PORT_BLOCK=2 pytest tests/terraform
 
 # Check what is in deploy/ with the programs that would read it
 check-deploy:

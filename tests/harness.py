@@ -16,7 +16,9 @@ BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/ushe
 ADMIN_TOKEN = "admin-token-for-the-tests"
 PATIENCE = 30
 
-_ports = iter(random.sample(range(20_000, 30_000), 10_000))
+# Runs that go side by side each take a block of their own.
+FIRST_PORT = 20_000 + 3000 * int(os.environ.get("PORT_BLOCK", 0))
+_ports = iter(random.sample(range(FIRST_PORT, FIRST_PORT + 3000), 3000))
 
 
 def is_listening(port):
