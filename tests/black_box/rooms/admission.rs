@@ -243,5 +243,5 @@ async fn the_estimate_allows_for_the_seats_and_learns_how_long_they_are_held() {
     for user in 0..50 {
         room.leave(user).await;
     }
-    assert!(wait("last").await < 100);
+    assert!(wait("last").await < 150);
 }

@@ -2,6 +2,8 @@
 
 use super::{Mode, RoomSettings};
 
+const ASSUMED_STAYS: u64 = 2;
+
 /// What a room has measured. A seat is a session, or a turn that is yet to be claimed.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Turnover {
@@ -55,12 +57,13 @@ impl Turnover {
     fn stay_seconds(&self, settings: &RoomSettings) -> f64 {
         let (idle, age) = (f64::from(settings.session_seconds.get()), self.taken.mean_seconds());
         // The shortest stays end first, so those that have ended give a floor. It is a ceiling to share the
-        // time of all seats among them, as if the rest were as far from ending as when they began.
-        let floor = self.freed.mean_seconds();
-        let ceiling =
-            Seats { millis: self.freed.millis + self.taken.millis, ..self.freed }.mean_seconds();
+        // time of all seats among them, as if the rest were as far from ending as when they began. That
+        // at first counts some stays of `sessionSeconds` too, so that a few brief ones do not decide it.
+        let assumed = (ASSUMED_STAYS + self.taken.count / 10).saturating_sub(self.freed.count / 2);
+        let millis = self.freed.millis + self.taken.millis + assumed * idle as u64 * 1000;
+        let ceiling = Seats { count: self.freed.count + assumed, millis }.mean_seconds();
         let guess = if age > idle { 2.0 * age } else { idle };
-        let stay = if self.freed.count == 0 { guess } else { guess.clamp(floor, ceiling) };
+        let stay = guess.min(ceiling).max(self.freed.mean_seconds());
         stay.min(settings.max_session_seconds.map_or(f64::MAX, |seconds| seconds.get().into()))
     }
 }
@@ -139,6 +142,20 @@ mod tests {
     /// The page tells no waits apart that are under a minute.
     fn is_near(&(told, real): &(u64, u64)) -> bool {
         told.max(real) <= 2 * told.min(real).max(30)
+    }
+
+    #[test]
+    fn one_brief_stay_does_not_hide_that_the_seats_are_taken() {
+        let settings =
+            serde_json::from_value(json!({"maxActive": 50, "admitPerMinute": 60})).unwrap();
+        for freed in [Seats::default(), Seats { count: 1, millis: 100 }] {
+            let turnover = Turnover {
+                admissions_per_hour: 3600,
+                taken: Seats { count: 50, millis: 50 * 25_000 },
+                freed,
+            };
+            assert!((230..300).contains(&turnover.wait_seconds(&settings, 10).unwrap()));
+        }
     }
 
     #[test]

@@ -12,7 +12,7 @@ if not room.exists then
 end
 redis.call('UNLINK', keys.waiting, keys.stepped_over, keys.seen, keys.admitted, keys.sessions, keys.admissions,
   keys.joins)
-room.reset_at = clock.now
+room.reset_at, room.freed, room.freed_time = clock.now, 0, 0
 room.save()
 if ARGV[2] == '1' then
   usage.add(keys.usage, 'rooms', -1)
