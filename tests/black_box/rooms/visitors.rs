@@ -69,7 +69,8 @@ async fn redirects_keep_their_path_and_query_and_stay_within_the_allowed_origins
         let reply = browser.open(&asking_for(foreign)).await;
         assert!(reply.status == 400 && reply.text.contains("redirect_url"), "{foreign}");
     }
-    assert_eq!(room.counts().await, [0, 0]);
+    let stats = &room.tenant.client.get(&room.path()).await.expect(200)["stats"];
+    assert_eq!([&stats["waiting"], &stats["admittedLastMinute"]], [0, 0]);
 
     let url = "https://www.shop.example/a%20b/c?d=1&e=%26+%EA%B0%80#f";
     assert_eq!(browser.open(&asking_for(url)).await.header("location"), url);

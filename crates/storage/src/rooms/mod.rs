@@ -2,6 +2,9 @@
 
 mod visits;
 
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
 use serde::Serialize;
 use usher_domain::{
     Error, ErrorKind, Result,
@@ -23,10 +26,22 @@ use crate::{
     },
 };
 
-#[derive(Default)]
+const REMEMBERED_ROOMS: usize = 1000;
+
 pub(crate) struct Shared {
     joins: Coalescer<visits::JoinCall>,
     visits: Coalescer<visits::VisitCall>,
+    last_settings: Cache<(TenantId, RoomName), Arc<RoomSettings>>,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self {
+            joins: Coalescer::default(),
+            visits: Coalescer::default(),
+            last_settings: Cache::new(REMEMBERED_ROOMS),
+        }
+    }
 }
 
 /// One of a tenant's rooms, which need not exist.

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use bytes::BufMut;
 use usher_domain::{
     ErrorKind, Result,
-    rooms::{RoomSettings, Seats, Standing, Turnover, UserId, VisitorState},
-    tenants::Resource,
+    rooms::{RoomName, RoomSettings, Seats, Standing, Turnover, UserId, VisitorState},
+    tenants::{Resource, TenantId},
 };
 
 use super::{RoomStore, fresh_token};
@@ -92,6 +92,12 @@ impl<const JOINS: bool> Call for RoomCall<JOINS> {
                 freed: Seats { count: freed.int()?, millis: freed_millis.int()? },
             },
         };
+        room.tenant
+            .store
+            .0
+            .rooms
+            .last_settings
+            .insert(room.identity(), conditions.settings.clone());
         standings.rows(|[standing]| Ok(conditions.visit(standing)))
     }
 }
@@ -160,6 +166,15 @@ impl Conditions {
 }
 
 impl RoomStore {
+    /// As they were when this server last served one of the room's visitors.
+    pub fn last_settings(&self) -> Option<Arc<RoomSettings>> {
+        self.tenant.store.0.rooms.last_settings.get(&self.identity())
+    }
+
+    fn identity(&self) -> (TenantId, RoomName) {
+        (self.tenant.id.clone(), self.name.clone())
+    }
+
     /// `address` counts toward `maxJoinsPerAddress`.
     pub async fn join(
         &self,

@@ -1,6 +1,6 @@
 //! The one URL that a visitor opens and polls: it joins, reports, and finally leads to the site.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web::Data};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -119,11 +119,6 @@ impl Entrance<'_> {
         }
 
         let (visit, is_new) = self.enter(&place, audience).await?;
-        let destination = match self.destination(&visit.settings) {
-            // This is rare, so it costs less to give a place back than to read the settings before each join.
-            Err(error) if is_new => return self.room.leave(&place.visitor).await.and(Err(error)),
-            outcome => outcome?,
-        };
         let is_reset = ![0, visit.generation].contains(&place.generation);
         let alert = match (is_new && place.first_rank > 0, is_reset) {
             (true, true) => Some(Alert::Reset),
@@ -145,7 +140,7 @@ impl Entrance<'_> {
         let mut status = Status::new(&visit, place.first_rank, alert, audience);
         if let Some(session) = visit.session {
             response.append_header(cookies.set_pass(&place.visitor, session));
-            status.redirect_url = destination.map(|mut destination| {
+            status.redirect_url = self.destination(&visit.settings)?.map(|mut destination| {
                 if visit.settings.ticket_in_url {
                     let ticket = self.state.room_tokens.ticket(&self.room, &place.visitor, session);
                     destination.set_parameter(TICKET_PARAMETER, &ticket);
@@ -178,8 +173,7 @@ impl Entrance<'_> {
         if let Some(offer) = OFFERS.get(offers_made) {
             return Ok(redirect(&self.own_path(Some(offer))).append_header(cookie).finish());
         }
-        let settings = self.room.visit(None, Purpose::Look).await?.settings;
-        audience.dress(settings.clone());
+        let settings = self.read_settings(audience).await?;
         Ok(match self.destination(&settings)? {
             Some(destination) if settings.mode == Mode::Open => {
                 redirect(&destination.to_string()).finish()
@@ -190,18 +184,15 @@ impl Entrance<'_> {
 
     /// Also whether the visitor has only now joined. An arrival and a poll each take one script.
     async fn enter(&self, place: &Place, audience: &mut Audience) -> Result<(Visit, bool)> {
-        let mut visit = async || {
-            let visit = self.room.visit(Some(&place.visitor), Purpose::Enter).await?;
-            audience.dress(visit.settings.clone());
-            Ok::<_, Error>(
-                Some((visit, false))
-                    .filter(|(visit, _)| visit.standing.state != VisitorState::Unknown),
-            )
-        };
         if place.generation != 0
-            && let Some(known) = visit().await?
+            && let Some(known) = self.find(place, audience).await?
         {
-            return Ok(known);
+            return Ok((known, false));
+        }
+        // An address that leads nowhere must take no place. Only a refusal needs fresh settings.
+        if self.room.last_settings().is_none_or(|settings| self.destination(&settings).is_err()) {
+            let settings = self.read_settings(audience).await?;
+            self.destination(&settings)?;
         }
         let address = Peer::of(self.request, self.state).address().and_then(limited_address);
         match self.room.join(&place.visitor, address.as_deref(), true).await {
@@ -211,12 +202,27 @@ impl Entrance<'_> {
             }
             Err(error @ Error { kind: ErrorKind::Unavailable, .. }) => Err(error),
             // Another tab may have got there first.
-            Err(refusal) => visit().await?.ok_or(match refusal.kind {
-                // The tenant's limits are no business of its visitors.
-                ErrorKind::QuotaExceeded => ErrorKind::RoomFull.because("the line is full"),
-                _ => refusal,
-            }),
+            Err(refusal) => self.find(place, audience).await?.map(|known| (known, false)).ok_or(
+                match refusal.kind {
+                    // The tenant's limits are no business of its visitors.
+                    ErrorKind::QuotaExceeded => ErrorKind::RoomFull.because("the line is full"),
+                    _ => refusal,
+                },
+            ),
         }
+    }
+
+    async fn find(&self, place: &Place, audience: &mut Audience) -> Result<Option<Visit>> {
+        let visit = self.room.visit(Some(&place.visitor), Purpose::Enter).await?;
+        audience.dress(visit.settings.clone());
+        self.destination(&visit.settings)?;
+        Ok(Some(visit).filter(|visit| visit.standing.state != VisitorState::Unknown))
+    }
+
+    async fn read_settings(&self, audience: &mut Audience) -> Result<Arc<RoomSettings>> {
+        let settings = self.room.visit(None, Purpose::Look).await?.settings;
+        audience.dress(settings.clone());
+        Ok(settings)
     }
 
     /// Without any signed link.
