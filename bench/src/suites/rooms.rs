@@ -16,20 +16,24 @@ use crate::{
 };
 
 const ROOM: &str = "/api/v1/rooms/default";
+const QUERY: &str = "queue=default&redirect_url=https%3A%2F%2Fshop.example%2Fhats%3Fsize%3D2";
 const AS_JSON: &str = "Accept: application/json\r\n";
 
 pub async fn run(plan: Plan, waiting: usize) -> Result<()> {
     let server = Usher::start(Disk::AsItIs).await?;
     let tenant = server.tenant("bench").await?;
     let mut operator = tenant.target.connect().await?;
-    let settings = json!({"maxActive": 1, "sessionSeconds": 3600, "maxWaiting": 10_000_000, "abandonSeconds": 3600});
+    let settings = json!({"maxActive": 1, "sessionSeconds": 3600, "maxWaiting": 10_000_000, "abandonSeconds": 3600,
+        "allowedOrigins": ["https://shop.example"]});
     ensure!(operator.request("PUT", ROOM, &settings.to_string()).await?.status == 201, "no room");
     operator.post::<IgnoredAny>("/api/v1/queue?user_id=inside", "").await?;
     let pass: Value = serde_json::from_slice(
         operator.request("GET", "/api/v1/queue/touch?user_id=inside", "").await?.body,
     )?;
 
-    let (page, visitors) = (format!("/waiting-room/{}", tenant.id), server.target(AS_JSON.into()));
+    let gate = format!("/waiting-room/{}/gate/default", tenant.id);
+    let (page, visitors) =
+        (format!("/waiting-room/{}?{QUERY}", tenant.id), server.target(AS_JSON.into()));
     let cookies = RefCell::new(Vec::new());
     // A browser's arrival is two requests: one gets the cookie, and the next brings it back.
     let arrive = async |connection: &mut Connection| {
@@ -71,7 +75,6 @@ pub async fn run(plan: Plan, waiting: usize) -> Result<()> {
     };
     let pass = pass["token"].as_str().context("no pass")?;
     let admitted = server.target(format!("Cookie: user-queue-default-token={pass}\r\n"));
-    let gate = format!("{page}/gate/default");
     let pass_gate = async |c: &mut Connection| expect(c, "GET", &gate, 204).await;
 
     let entrants = vec![
