@@ -82,7 +82,7 @@ def write_spill(server):
 
 
 def write_topics(server, hoarder):
-    """A topic with a spilled backlog, one that is deleted, an encrypted message that failed, and a result that waits in an outbox."""
+    """A spilled topic, a deleted one, an encrypted message that failed, and a result that waits in an outbox."""
     tenant = Tenant(server, hoarder)
 
     def post(path, **body):
