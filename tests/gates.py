@@ -94,6 +94,7 @@ def gated_site(proxy, tenant, folder, fails_open=False):
         ":9011": f":{free_port()}",
         "/etc/usher/gate": str(GATE_FILES),
         ":8080": f":{site.port}",
+        ":3001": f":{shop.server_port}",
         ":3000": f":{shop.server_port}",
     }
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import contextmanager
 
 import pytest
 from gates import PASS, caddy, cookie, expect_shop, gated_site, nginx, traefik
@@ -50,22 +51,28 @@ def test_a_restart_shows_a_page_that_keeps_trying_and_costs_no_place(site, visit
     assert reloader.url.endswith("#kept")
 
 
-def test_a_missing_room_and_a_silent_store_keep_the_gate_closed_until_they_are_back(site, visit):
-    site.tenant.rest("DELETE", "/api/v1/rooms/default")
-    pages = [visit(site.url), visit(f"{site.url}/waiting-room/{site.tenant.id}")]
-    expect_retrying(*pages)
-    site.set_room()
-    expect_shop(pages[0])
-
-    store = site.tenant.server.store_pid()
-    os.kill(store, signal.SIGSTOP)
+@contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
     try:
-        pages[0].reload()
-        expect_retrying(pages[0])
+        yield
     finally:
-        os.kill(store, signal.SIGCONT)
-    for page in pages:
-        expect_shop(page)
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_missing_room_or_a_silent_store_or_server_keeps_the_gate_closed_until_it_is_back(site, visit):
+    site.tenant.rest("DELETE", "/api/v1/rooms/default")
+    at_gate, at_room = visit(site.url), visit(f"{site.url}/waiting-room/{site.tenant.id}")
+    expect_retrying(at_gate, at_room)
+    site.set_room()
+    expect_shop(at_gate)
+
+    for pid in (site.tenant.server.store_pid(), site.tenant.server.process.pid):
+        with frozen(pid):
+            at_gate.reload()
+            expect_retrying(at_gate)
+        expect_shop(at_gate)
+    expect_shop(at_room)
 
 
 def test_visitors_land_on_the_url_that_they_asked_for(site, visit):
@@ -112,6 +119,11 @@ def test_only_navigations_join_and_only_a_true_preflight_passes(site, visit):
         ("GET", {"Accept": "*/*", "Referer": site.url}),
     ]:
         assert fetch(site.port, method, "/", None, headers).status == 401
+
+    assert fetch(site.port, "OPTIONS", "/", "name=x", preflight).status in (401, 413)
+    assert fetch(site.port, "OPTIONS", "/?_method=POST", None, preflight).status == 401
+    through_a_service_worker = {"Sec-Fetch-Mode": "same-origin", "Accept": "text/html,*/*"}
+    assert fetch(site.port, "GET", "/", None, through_a_service_worker).status == 302
 
     site.end_session(cookie(page, PASS)["value"])
     assert page.evaluate("fetch('/api/cart').then(reply => reply.status)") == 401

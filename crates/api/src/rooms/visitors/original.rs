@@ -40,14 +40,15 @@ impl Original<'_> {
 
     /// Whether a person is waiting to see the reply as a page.
     pub fn is_navigation(&self) -> bool {
+        let accept = self.peer.header("accept").unwrap_or_default();
         if let Some(mode) = self.peer.header("sec-fetch-mode") {
-            let is_prefetch = self.has("sec-purpose");
-            return mode.eq_ignore_ascii_case("navigate") && !is_prefetch;
+            // That is what a navigation becomes when a service worker passes it on with changes.
+            let is_passed_on = mode == "same-origin" && accept.starts_with("text/html");
+            return (mode == "navigate" || is_passed_on) && !self.has("sec-purpose");
         }
         // Browsers send that header only over HTTPS or to localhost. They always ask for a page by its
         // type, and a page's own requests name the page.
-        let asks_for_page =
-            self.peer.header("accept").is_some_and(|accept| accept.contains("text/html"));
+        let asks_for_page = accept.contains("text/html");
         let is_from_a_script = self.has("x-requested-with") || self.has("referer");
         !wants_json(self.request) && (asks_for_page || (self.is_read() && !is_from_a_script))
     }
@@ -59,6 +60,8 @@ impl Original<'_> {
             .filter_map(|name| self.peer.header(name));
         self.method() == "OPTIONS"
             && methods.all(|method| method == "OPTIONS")
+            && self.peer.header("x-original-body").is_none_or(|length| matches!(length, "" | "0"))
+            && !self.path().is_some_and(|path| path.contains("_method="))
             && self.has("origin")
             && self.has("access-control-request-method")
             && !NEVER_IN_A_PREFLIGHT.iter().any(|name| self.has(name))

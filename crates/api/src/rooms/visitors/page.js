@@ -100,7 +100,7 @@ document.addEventListener("visibilitychange", () => {
 });
 // Unlike the link, this finds a form as it was filled in.
 element("back").addEventListener("click", (event) => {
-  if (history.length < 2 || !document.referrer.startsWith(location.origin)) return;
+  if (history.length < 2) return;
   event.preventDefault();
   history.back();
 });

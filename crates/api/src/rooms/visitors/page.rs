@@ -136,6 +136,9 @@ impl Status {
     /// To be led on in silence, the visitor would think that the site had it.
     pub fn tell_of_unsent_request(&mut self, audience: &Audience) {
         self.text.alert = audience.words.unsent;
+        let [later, now] = audience.words.send_again;
+        self.text.note =
+            if self.standing.state == VisitorState::Admitted { now } else { later }.to_owned();
         self.back_url = self.redirect_url.take();
     }
 }

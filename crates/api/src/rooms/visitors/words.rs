@@ -22,6 +22,8 @@ pub struct Words {
     pub lost_place: &'static str,
     pub was_reset: &'static str,
     pub unsent: &'static str,
+    /// In place of the notes of `waiting` and `admitted`.
+    pub send_again: [&'static str; 2],
     pub go_back: &'static str,
     pub reconnecting: &'static str,
     pub waiting: Notice,
@@ -51,7 +53,11 @@ static ENGLISH: Words = Words {
     paused: "The line is paused for now. Your place is safe.",
     lost_place: "You were away too long, so you have a new place in line.",
     was_reset: "The line was restarted for everyone, so you have a new place in it.",
-    unsent: "What you just sent didn’t reach the site. When it’s your turn, go back and send it again.",
+    unsent: "What you just sent didn’t reach the site.",
+    send_again: [
+        "Keep this page open. When it’s your turn, you can go back and send it again.",
+        "Please go back and send it again.",
+    ],
     go_back: "Go back",
     reconnecting: "Reconnecting… Your place is safe.",
     waiting: Notice {
@@ -105,7 +111,11 @@ static KOREAN: Words = Words {
     paused: "입장이 잠시 중단되었습니다. 순서는 그대로 유지됩니다.",
     lost_place: "오랫동안 자리를 비워 대기 순서가 새로 배정되었습니다.",
     was_reset: "대기열이 초기화되어 모든 분의 대기 순서가 새로 배정되었습니다.",
-    unsent: "방금 보내신 내용이 사이트에 전달되지 않았습니다. 차례가 되면 돌아가서 다시 보내 주세요.",
+    unsent: "방금 보내신 내용이 사이트에 전달되지 않았습니다.",
+    send_again: [
+        "이 화면을 열어 두세요. 차례가 되면 돌아가서 다시 보내실 수 있습니다.",
+        "돌아가서 다시 보내 주세요.",
+    ],
     go_back: "돌아가기",
     reconnecting: "다시 연결하는 중입니다… 순서는 그대로 유지됩니다.",
     waiting: Notice {
