@@ -127,6 +127,17 @@ async fn a_signed_link_gives_a_user_one_place_in_any_browser() {
 }
 
 #[tokio::test]
+async fn a_pass_from_the_back_end_leads_on_but_gives_no_lasting_claim_to_its_user() {
+    let stack = Stack::start().await;
+    let room = Room::with(&stack.tenant, json!({})).await;
+    room.join("kim").await;
+    let mut browser = Browser::new(&stack.server);
+    browser.cookies.insert("user-queue-sale-token".into(), room.pass("kim").await);
+    assert_eq!(browser.open(&room.page()).await.header("location"), "https://shop.example/");
+    assert_eq!((browser.cookies.len(), room.counts().await), (1, [0, 1]));
+}
+
+#[tokio::test]
 async fn a_site_on_another_domain_trades_a_ticket_for_the_pass_once() {
     let stack = Stack::start().await;
     let room = Room::with(&stack.tenant, json!({"ticketInUrl": true})).await;

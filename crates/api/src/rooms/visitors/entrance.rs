@@ -106,7 +106,10 @@ impl Entrance<'_> {
         let place = match (place, holder) {
             (Some(place), _) => Some(place),
             (None, Some((visitor, pass))) => {
-                self.room.visit(Some(&visitor), pass).await?.session.map(|_| Place::new(visitor))
+                // It counts as joined, or it would be given a place cookie, which outlasts the pass.
+                let Visit { session, generation, .. } =
+                    self.room.visit(Some(&visitor), pass).await?;
+                session.map(|_| Place { generation, ..Place::new(visitor) })
             }
             (None, None) => None,
         };
