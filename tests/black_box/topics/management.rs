@@ -14,7 +14,7 @@ async fn topics_are_made_listed_changed_and_counted() {
     let changed = topic.configure(json!({"contentBasedDeduplication": true})).await.expect(200);
     assert_eq!(
         changed["attributes"],
-        json!({"subscribers": [], "retentionSeconds": 60, "contentBasedDeduplication": true})
+        json!({"subscribers": [], "retentionSeconds": 60, "contentBasedDeduplication": true, "encrypted": false})
     );
     assert_eq!(topic.send("same").await, topic.send("same").await);
     let delayed = topic.post("/messages", json!({"messageBody": "x", "delaySeconds": 1})).await;
