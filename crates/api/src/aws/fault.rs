@@ -70,7 +70,7 @@ codes! {
     SubscriptionLimitExceeded: 403, "SubscriptionLimitExceeded", "";
     NotFound: 404, "NotFound", "";
     SnsResourceNotFound: 404, "ResourceNotFound", "";
-    Throttled: 429, "Throttled", "";
+    Throttling: 429, "Throttling", "";
     InternalError: 500, "InternalError", "";
 }
 

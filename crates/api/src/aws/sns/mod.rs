@@ -67,7 +67,8 @@ pub fn translate(fault: Fault) -> Fault {
             (Code::NotFound, "Subscription does not exist".into())
         }
         (_, ErrorKind::LimitReached) => (Code::SubscriptionLimitExceeded, detail.clone()),
-        (Code::RequestThrottled, _) => (Code::Throttled, detail.clone()),
+        // Not every SDK retries the `Throttled` of the SNS model.
+        (Code::RequestThrottled, _) => (Code::Throttling, detail.clone()),
         (Code::InvalidParameterValue | Code::MissingParameter | Code::OverLimit, _) => {
             (Code::InvalidParameter, format!("{INVALID}{detail}").into())
         }
