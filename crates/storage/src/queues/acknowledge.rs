@@ -32,20 +32,22 @@ impl Call for VisibilityCall {
     }
 }
 
-/// The message's id, for each of a caller's handles that was genuine. Only those go to the store.
-pub struct Verdicts<'a>(&'a QueueStore, Vec<Result<Uuid>>);
+/// Whether each of a caller's handles was genuine. Only those that were go to the store.
+pub struct Verdicts<'a> {
+    queue: &'a QueueStore,
+    checks: Vec<Result<()>>,
+    genuine_ids: Vec<Uuid>,
+    /// Whether any of their messages is encrypted.
+    pub has_encrypted: bool,
+}
 
 impl Verdicts<'_> {
     /// `event` is what a success is called in the log.
     pub fn with_outcomes(self, outcomes: &[Outcome], event: &str) -> Vec<Result<()>> {
-        let (Self(queue, ids), mut outcomes) = (self, outcomes.iter());
-        let result = |id: Result<Uuid>| {
-            let id = id?;
-            outcomes.next().ok_or_else(|| unexpected("an outcome each"))?.result()?;
-            queue.log(id, event);
-            Ok(())
-        };
-        ids.into_iter().map(result).collect()
+        let results = outcomes.iter().zip(self.genuine_ids);
+        let results =
+            results.map(|(outcome, id)| outcome.result().inspect(|()| self.queue.log(id, event)));
+        merge_outcomes(self.checks, results)
     }
 }
 
@@ -100,14 +102,15 @@ impl QueueStore {
         changes: impl IntoIterator<Item = (&'a str, VisibilitySeconds)>,
         dialect: Dialect,
     ) -> (Verdicts<'_>, Vec<ReceiptRange>) {
-        let mut genuine = Vec::new();
-        let verdicts = changes.into_iter().map(|(handle, timeout)| {
-            let (receipt, _) = Receipt::open(handle, self)?;
-            let id = receipt.id;
+        let (mut genuine, mut has_encrypted) = (Vec::new(), false);
+        let checks = Vec::from_iter(changes.into_iter().map(|(handle, timeout)| {
+            let (receipt, is_encrypted) = Receipt::open(handle, self)?;
+            has_encrypted |= is_encrypted;
             genuine.push(receipt.presented(dialect, timeout.get() * 1000));
-            Ok(id)
-        });
-        (Verdicts(self, verdicts.collect()), genuine)
+            Ok(())
+        }));
+        let genuine_ids = genuine.iter().map(|receipt| receipt.first).collect();
+        (Verdicts { queue: self, checks, genuine_ids, has_encrypted }, genuine)
     }
 }
 

@@ -9,7 +9,7 @@ use usher_domain::{
 
 use super::{
     QueueStore,
-    receipt::{NOT_REACHED, Outcome, Receipt, ReceiptRange, SortedReceipts},
+    receipt::{NOT_REACHED, Outcome, ReceiptRange, SortedReceipts},
     receive::DEAD_LETTER_WAIT,
 };
 use crate::{
@@ -74,9 +74,9 @@ impl QueueStore {
         reason: Option<&FailureReason>,
         retry: bool,
     ) -> Result<Vec<Result<()>>> {
-        let handles = Vec::from_iter(handles);
-        let (verdicts, receipts) = self.open_all(handles.iter().copied(), Dialect::Rest);
-        let reason = self.protect(reason.map_or("", FailureReason::as_str), &handles).await?;
+        let (verdicts, receipts) = self.open_all(handles, Dialect::Rest);
+        let reason =
+            self.protect(reason.map_or("", FailureReason::as_str), verdicts.has_encrypted).await?;
         // A tenant with no room must still be able to drain, so the call goes ahead without its reason.
         let bytes = (reason.len() * receipts.len()) as u64;
         let room = self.tenant.try_reserve(Tier::Draining, Resource::Bytes, bytes).await?;
@@ -108,10 +108,9 @@ impl QueueStore {
     }
 
     /// A reason may quote its message, and may follow it into an encrypted queue.
-    async fn protect(&self, reason: &str, handles: &[&str]) -> Result<Vec<u8>> {
-        let is_encrypted = |handle: &&str| matches!(Receipt::open(handle, self), Ok((_, true)));
-        let is_needed = !reason.is_empty()
-            && (self.tenant.is_known_to_encrypt().await? || handles.iter().any(is_encrypted));
+    async fn protect(&self, reason: &str, is_of_encrypted: bool) -> Result<Vec<u8>> {
+        let is_needed =
+            !reason.is_empty() && (is_of_encrypted || self.tenant.is_known_to_encrypt().await?);
         Ok(match self.tenant.cipher_if(is_needed).await? {
             Some(cipher) => cipher.encryptor()?.encrypt(reason.as_bytes())?.into(),
             None => reason.into(),
