@@ -70,12 +70,9 @@ fn way_to_room(
     let url_of = |path: &str| path_reference(&format!("{origin}{path}"));
     let is_allowed = |url: &String| settings.destination(url).is_ok();
 
-    let asked_for = url_of(original.path().unwrap_or("/"));
-    if !is_browser || (original.is_read() && is_allowed(&asked_for)) {
-        return format!(
-            "{origin}{}",
-            page_path(room, Some(asked_for).filter(is_allowed).as_deref(), &[])
-        );
+    let asked_for = Some(url_of(original.path().unwrap_or("/"))).filter(is_allowed);
+    if !is_browser || (original.is_read() && asked_for.is_some()) {
+        return format!("{origin}{}", page_path(room, asked_for.as_deref(), &[]));
     }
     let came_from =
         original.peer.header("referer").map(|url| match url.strip_prefix(&seen_origin) {
